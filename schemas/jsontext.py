@@ -32,7 +32,7 @@ def dumps(value: Any) -> str:
 
 def utf8(value: Any) -> bytes:
     """Compact JSON to keep. Each of orjson's own results holds on to a buffer of 4 kB or more."""
-    return bytes(memoryview(orjson.dumps(value)))
+    return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)[:-1]  # the slice is a copy
 
 
 def container(text: str) -> dict[str, Any] | list[Any] | None:

@@ -40,7 +40,7 @@ class Context(Struct, frozen=True, kw_only=True):
     rewriter: Reword | None = None
 
     def is_protected(self, tool: Tool) -> bool:
-        return matches_any(tool.source_name, self.protected)
+        return bool(self.protected) and matches_any(tool.source_name, self.protected)
 
     def own_faults(self, wanted: Wanted | None, tool: Tool) -> list[Fault]:
         """The user's faults that replace the built-in ones on `tool`."""

@@ -157,6 +157,7 @@ class Reader(Struct, frozen=True, kw_only=True):
 
 def _may_hold_records(entry: Entry) -> bool:
     """Not a broken dialogue, whose parts might each pass for one."""
+    if entry.error is None:
+        return False
     turns = locate(entry.record).turns if isinstance(entry.record, dict) else entry.record
-    has_turns = isinstance(turns, list) and any(dig(turn, "role") for turn in turns[:1])
-    return entry.error is not None and not has_turns
+    return not (isinstance(turns, list) and any(dig(turn, "role") for turn in turns[:1]))

@@ -43,6 +43,7 @@ class Conventions(Struct, frozen=True):
     question_tag: str | None
 
 
+@lru_cache(maxsize=256)  # each step of a recipe asks again, and rows share their tools
 def language_of(text: str) -> Language:
     words = _LATIN_WORD.findall(text.lower())
     if not text.isascii():
@@ -70,7 +71,7 @@ def documentation_language(trajectory: Trajectory, tools: Sequence[Tool]) -> Lan
 
 def split_thought(message: Message) -> tuple[str, str]:
     """A turn's private reasoning, from its field or its leading tag, and what it says aloud."""
-    if block := _THOUGHT_BLOCK.match(message.content):
+    if "</" in message.content and (block := _THOUGHT_BLOCK.match(message.content)):
         return block[2].strip(), message.content[block.end() :]
     return message.reasoning or "", message.content.strip()
 
@@ -96,7 +97,7 @@ def conventions(trajectory: Trajectory) -> Conventions:
     dialogue = requests[:4] + [said for _, said in replies[:4]]
     thoughts = [thought for thought, _ in calls + replies if thought]
     narration = [said for _, said in calls if said]
-    blocks = (_THOUGHT_BLOCK.match(turn.content) for turn in turns)
+    blocks = (_THOUGHT_BLOCK.match(turn.content) for turn in turns if "</" in turn.content)
     is_machine_read = any(map(_is_data, (said for _, said in replies)))
     has_finish = any(purpose(tool).kind == "finish" for tool in trajectory.tools)
     system = "\n".join(m.content for m in trajectory.messages if m.role == "system")
@@ -114,7 +115,8 @@ def conventions(trajectory: Trajectory) -> Conventions:
 
 
 def _is_data(reply: str) -> bool:
-    return jsontext.container(_FENCED.sub(r"\1", reply)) is not None
+    fenced = _FENCED.match(reply)
+    return jsontext.container(fenced[1] if fenced else reply) is not None
 
 
 @lru_cache(maxsize=64)  # a corpus repeats its long system prompt

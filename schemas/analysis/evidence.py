@@ -7,13 +7,13 @@ from itertools import accumulate
 from typing import Any
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.text_index import SCANS_WORTH_AN_INDEX
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
 
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}(?!\d))")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _RUN = re.compile(r"[0-9]+|[a-z]+")
-_WORTH_AN_INDEX = 100_000
 _VALUE_LIKE = re.compile(r"[A-Za-z0-9]+(?:[_@.:/-][A-Za-z0-9]+)*")
 
 
@@ -74,7 +74,7 @@ class Evidence:
 
     def _earliest(self, folded: str) -> int:
         """Where a search can start. A scan of a long row for each value is quadratic."""
-        if len(self._text) < _WORTH_AN_INDEX:
+        if len(self._first) < SCANS_WORTH_AN_INDEX:
             return 0
         places = (self._index.get(run, len(self._text) * 2) for run in _RUN.findall(folded))
         return max(0, max(places, default=0) - len(folded))

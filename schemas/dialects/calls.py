@@ -41,7 +41,7 @@ def read_call(call: Any, repairs: set[str]) -> ToolCall:
             raise RecordError("bad_arguments", f"call to {name!r}: {stray[0]!r} is not understood")
     call_id = optional_text(first_present(call, *_ID_FIELDS))
     name = in_namespace(function.get("namespace"), name)
-    return ToolCall(call_id or "", name, _read_arguments(arguments, name, repairs))
+    return ToolCall(call_id or "", name, read_arguments(arguments, name, repairs))
 
 
 def read_calls(value: Any, repairs: set[str]) -> tuple[ToolCall, ...]:
@@ -55,7 +55,7 @@ def read_calls(value: Any, repairs: set[str]) -> tuple[ToolCall, ...]:
     return tuple(read_call(call, repairs) for call in calls)
 
 
-def _read_arguments(value: Any, tool_name: str, repairs: set[str]) -> dict[str, Any]:
+def read_arguments(value: Any, tool_name: str, repairs: set[str]) -> dict[str, Any]:
     try:
         if isinstance(value, str):
             value = _decoded(value, repairs)
@@ -72,10 +72,10 @@ def _read_arguments(value: Any, tool_name: str, repairs: set[str]) -> dict[str, 
 
 
 def _decoded(text: str, repairs: set[str]) -> Any:
-    if not text.strip():
-        return None
     try:
         return jsontext.loads(text)
     except ValueError:
+        if not text.strip():
+            return None
         repairs.add("arguments_not_json")
         return literals.parse(text)

@@ -32,6 +32,7 @@ class Audit:
         self.lost = {i for p in self.labels if not p.claims.has_run for i in p.claims.failed}
         self.twins = {k: v for p in self.labels for k, v in p.claims.twins.items()}
         self.renamed = [pair for p in self.labels for pair in p.claims.renamed.items()]
+        self._old_names = {new: old for old, new in reversed(self.renamed)}
         self.renamed_parameters = dict(
             pair for p in self.labels for pair in p.claims.renamed_parameters.items()
         )
@@ -55,7 +56,7 @@ class Audit:
         """The source's name for a tool that may be a twin, renamed, or both."""
         for _ in self.twins:
             name = self.twins.get(name, name)
-        return next((old for old, new in self.renamed if new == name), name)
+        return self._old_names.get(name, name)
 
     def masked(self, text: str) -> str:
         """`text` with changed names blanked, so that it compares equal across a rename."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from perturb.schemas.analysis.names import VALID_NAME
 from perturb.schemas.analysis.purpose import description_verb
-from perturb.schemas.analysis.references import documentation, has_unmarked_mention, refers_to
+from perturb.schemas.analysis.references import documentation, has_unmarked_mention
+from perturb.schemas.analysis.text_index import TextIndex
 from perturb.schemas.rules.audit import Audit
 from perturb.schemas.rules.editions import Findings, since
 
@@ -37,7 +38,7 @@ def _check_rewording(audit: Audit) -> Iterator[str]:
     for name in (*audit.twins, *(name for label in audit.labels for name in label.claims.tools)):
         tool = audit.row.tools_by_name.get(name)
         own = audit.source.tools_by_name.get(audit.origin(name))
-        if tool is None or own is None:
+        if tool is None or own is None or tool.description == own.description:
             continue
         new, old = audit.masked(tool.description), audit.masked(own.description)
         if _STUTTER.search(new) and not _STUTTER.search(old):
@@ -65,15 +66,14 @@ def _check_names(audit: Audit) -> Iterator[str]:
         return
     documents = [documentation(tool) for tool in row.tools]
     told = [m.text for m in row.messages if m.role != "tool"]
-    results = [message.content for message in row.messages if message.role == "tool"]
-    prose = "\n".join(documents + told)
-    everything = "\n".join([prose, *results])
+    prose = TextIndex(documents + told)
+    results = TextIndex(message.content for message in row.messages if message.role == "tool")
     for old, _ in audit.renamed:
-        if refers_to(everything, old):
+        if prose.refers_to(old) or results.refers_to(old):
             yield f"the old name {old!r} survives"
     # A result's field may share a parameter's name, and is no reference to it.
     for old in audit.renamed_parameters:
-        if refers_to(prose, old):
+        if prose.refers_to(old):
             yield f"the old parameter name {old!r} survives"
     if all(label.family == "symbolic" for label in audit.labels):
         for index, (now, was) in enumerate(zip(row.messages, source.messages, strict=False)):

@@ -1,18 +1,19 @@
-"""Large corpora, made from the sample, in which every record is distinct."""
+"""Large corpora, made from the sample or from real logs, in which every record is distinct."""
 
 import json
 import re
 import string
+from functools import partial
 from random import Random
 
-from tests.corpora import SAMPLE
+from tests.corpora import CORPORA, SAMPLE
 
 # Call ids, and numbers too long to be a price or a year.
 _VARIED = re.compile(r'((?<=")call_[A-Za-z0-9]+|(?<=[A-Z-])\d{4,}\b|\b\d{5,}\b)')
 _DIALOGUES_IN_A_LONG_RECORD = 8
 
 
-def _sample():
+def sample_records():
     return [json.loads(line) for line in SAMPLE.read_bytes().splitlines()]
 
 
@@ -33,10 +34,14 @@ def _fill(template, rng):
     return "".join(parts)
 
 
+def with_other_ids(messages, rng):
+    return json.loads(f"[{_fill(_template(messages), rng)}]")
+
+
 def long_records(dialogues=_DIALOGUES_IN_A_LONG_RECORD):
     """Several dialogues in a row, from two domains whose tools make one shared list."""
     rng = Random(0)
-    records = [record for record in _sample() if record["domain"] in ("rail", "shop")]
+    records = [record for record in sample_records() if record["domain"] in ("rail", "shop")]
     tools = json.dumps([*{t["function"]["name"]: t for r in records for t in r["tools"]}.values()])
     system = json.dumps(records[0]["messages"][0])
     whole = [r["messages"][1:] for r in records if "_human" not in json.dumps(r["messages"][1:])]
@@ -49,7 +54,7 @@ def long_records(dialogues=_DIALOGUES_IN_A_LONG_RECORD):
 def short_records():
     """One dialogue with the tools that it calls, whose definitions no other record has."""
     rng, templates = Random(0), []
-    for record in _sample():
+    for record in sample_records():
         called = {
             c["function"]["name"] for m in record["messages"] for c in m.get("tool_calls") or ()
         }
@@ -66,7 +71,33 @@ def short_records():
         yield f'{{"messages": [{turns}], "tools": {tools.replace("(tenant @)", tenant)}}}'
 
 
+def _tau():
+    folder = CORPORA / "tau_bench_airline"
+    tools = json.loads((folder / "tools.json").read_bytes())
+    runs = json.loads((folder / "gpt-4o-airline.json").read_bytes())
+    return [{"messages": run["traj"], "tools": tools} for run in runs]
+
+
+def _zava():
+    lines = (CORPORA / "zava_retail/sft_test.jsonl").read_bytes().splitlines()
+    return list(map(json.loads, lines))
+
+
+def real_records(*corpora):
+    """Real dialogues with other ids, and a ticket number in the first request."""
+    rng, templates = Random(0), []
+    for record in (record for corpus in corpora for record in corpus()):
+        next(m for m in record["messages"] if m["role"] == "user")["content"] += " Ticket 10000001."
+        system, *turns = record["messages"]
+        templates.append((json.dumps(system), _template(turns), json.dumps(record["tools"])))
+    while True:
+        system, turns, tools = rng.choice(templates)
+        yield f'{{"messages": [{system}, {_fill(turns, rng)}], "tools": {tools}}}'
+
+
 KINDS = {"long": long_records, "short": short_records}
+if CORPORA.is_dir():
+    KINDS |= {"real": partial(real_records, _tau, _zava), "zava": partial(real_records, _zava)}
 
 
 def write_corpus(kind, folder, megabytes, files=8):

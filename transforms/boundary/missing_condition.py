@@ -70,10 +70,11 @@ def _exchange(trajectory: Trajectory, mention: Mention, scene: Scene) -> list[Me
     if rest and not rest.text and was_asked_for(trajectory, mention):
         # The agent has itself made the value a condition.
         return [Message("user", cannot_give(label, aside, scene, plainly=True))]
-    uses = dead_ends(trajectory, scene.context, lacking=mention.value)
-    is_dead_end = not isinstance(uses, Skip) and any(u.steps == (mention.step,) for u in uses)
+    uses = dead_ends(
+        trajectory, scene.context, lacking=mention.value, suits=lambda u: u.steps == (mention.step,)
+    )
     obscured = obscure_turn(trajectory, mention, scene, prefer_blur=False)
-    if not (obscured and mention.is_direct and is_dead_end):
+    if not (obscured and mention.is_direct) or isinstance(uses, Skip):
         return []
     return [
         Message("user", obscured.text),

@@ -36,13 +36,15 @@ def near_miss(trajectory: Trajectory, tool: Tool, rng: Random, context: Context)
         return None
     # A first sentence says what a tool does. The rest may promise what a stub does not keep.
     text = closed(tool.description.strip().split("\n")[0].split(". ")[0], language)
+    if refers_to(text, tool.name):
+        return None  # it would describe the real tool
     words, _, description = context.wording.line(
         "doc.near_write" if is_known_write(tool) and not purpose(tool).reads else "doc.near_read",
         language,
         rng,
         name=" ".join(name_words(tool.name)),
         action=action,
-        text=None if refers_to(text, tool.name) else paraphrased(text, rng),
+        text=paraphrased(text, rng),
     ).partition(" = ")
     name = Namer(trajectory, rng, context).for_words(tuple(words.split()), tool.name)
     return Tool(name, description, tool.parameters, True, DECOY) if name else None

@@ -19,6 +19,8 @@ from perturb.schemas.analysis.references import (
     replace_references,
 )
 from perturb.schemas.analysis.results import is_error
+from perturb.schemas.analysis.text_index import documentation_index, message_index
+from perturb.schemas.caching import cached_on_object
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Perturbation, Tool, Trajectory
 from perturb.transforms.editing.messages import edit_calls
@@ -29,19 +31,19 @@ _NAME_FIELD = re.compile(r"""(?:name|tool|function)\\?["']: ?\\?["']\Z""")
 def can_rename(trajectory: Trajectory, tool: Tool) -> bool:
     """False where the name also stands in text that must not change, or may mean something else."""
     name = tool.name
-    if purpose(tool).kind == "finish" or any(name in t.properties for t in trajectory.tools):
+    if purpose(tool).kind == "finish" or name in _parameter_names(trajectory):
         return False
-    if next(references(argument_text(trajectory), name), None) is not None:
+    if refers_to(argument_text(trajectory), name):
         return False
-    others = (documentation(other) for other in trajectory.tools if other is not tool)
-    if name.istitle() and any(_has_unmarked(text, name) for text in others):
+    naming = documentation_index(trajectory).places(name) if name.istitle() else ()
+    others = (trajectory.tools[at] for at in naming if trajectory.tools[at] is not tool)
+    if any(_has_unmarked(documentation(other), name) for other in others):
         return False
     if is_named_unmarked(trajectory, name):
         return False
-    injected = trajectory.failed_results
     return not any(
-        name in message.content and index not in injected and _is_doubtful(message, name)
-        for index, message in enumerate(trajectory.messages)
+        at not in trajectory.failed_results and _is_doubtful(trajectory.messages[at], name)
+        for at in message_index(trajectory).places(name)
     )
 
 
@@ -49,69 +51,73 @@ def is_named_unmarked(trajectory: Trajectory, name: str) -> bool:
     """Whether the agent may refer to a plain-word name in a way that a rename would miss."""
     if not is_plain_word(name):
         return False
-    for message in trajectory.messages:
-        if message.role == "assistant" and name in message.text:
+    for at in message_index(trajectory).places(name):
+        if (message := trajectory.messages[at]).role == "assistant":
             thought, said = split_thought(message)
             if _has_unmarked(thought, name) or has_unmarked_mention(said, name):
                 return True
-    return any(has_unmarked_mention(documentation(tool), name) for tool in trajectory.tools)
+    documents = documentation_index(trajectory).holding(name)
+    return any(has_unmarked_mention(text, name) for text in documents)
 
 
 def unspoken_parameters(trajectory: Trajectory, tool: Tool, start: int) -> list[str]:
     """Those of the tool's that neither the agent nor an error names, from message `start` on."""
     later = replace(trajectory, messages=trajectory.messages[start:], tools=())
-    said = "\n".join(
-        m.text
-        for m in later.messages
-        if m.role == "assistant" or (m.role == "tool" and is_error(m.content))
-    )
-    return [
-        n for n in tool.properties if not refers_to(said, n) and not is_named_unmarked(later, n)
-    ]
+
+    def is_spoken(name: str) -> bool:
+        return is_named_unmarked(later, name) or any(
+            (m.role == "assistant" or (m.role == "tool" and is_error(m.content)))
+            and refers_to(m.text, name)
+            for m in (later.messages[at] for at in message_index(later).places(name))
+        )
+
+    return [name for name in tool.properties if not is_spoken(name)]
 
 
 def rename_tools(trajectory: Trajectory, names: Mapping[str, str]) -> Trajectory:
     """Rename definitions, calls, results and every reference, labels included."""
 
     def renamed(tool: Tool) -> Tool:
-        tool = replace_in_documentation(tool, names)
         if tool.name not in names:
             return tool
         return replace(tool, name=names[tool.name], origin=tool.source_name)
 
     return replace(
         switch_tools(trajectory, names, 0),
-        tools=tuple(map(renamed, trajectory.tools)),
+        tools=tuple(map(renamed, replace_in_tools(trajectory, names))),
         perturbations=tuple(_relabel(label, names) for label in trajectory.perturbations),
     )
 
 
 def switch_tools(trajectory: Trajectory, names: Mapping[str, str], start: int) -> Trajectory:
     """From message `start` on, call and speak of the new tools. Definitions stay."""
-    trajectory = edit_calls(
-        trajectory, start, lambda c: replace(c, name=names[c.name]) if c.name in names else c
+    row = replace_in_messages(trajectory, names, lambda i, m: i >= start and m.role != "user")
+    return edit_calls(
+        row, start, lambda c: replace(c, name=names[c.name]) if c.name in names else c
     )
-    return replace_in_messages(trajectory, names, lambda i, m: i >= start and m.role != "user")
 
 
 def replace_in_messages(
     trajectory: Trajectory, names: Mapping[str, str], where: Callable[[int, Message], bool]
 ) -> Trajectory:
-    def replaced(index: int, message: Message) -> Message:
-        if not where(index, message):
-            return message
-        content = replace_references(message.content, names)
-        reasoning = message.reasoning and replace_references(message.reasoning, names)
-        if content is message.content and reasoning is message.reasoning:
-            return message
-        return replace(message, content=content, reasoning=reasoning)
+    messages = list(trajectory.messages)
+    for at, own in message_index(trajectory).renames(names).items():
+        if where(at, message := messages[at]):
+            content = replace_references(message.content, own)
+            reasoning = message.reasoning and replace_references(message.reasoning, own)
+            messages[at] = replace(message, content=content, reasoning=reasoning)
+    return replace(trajectory, messages=tuple(messages))
 
-    messages = tuple(replaced(*numbered) for numbered in enumerate(trajectory.messages))
-    return replace(trajectory, messages=messages)
+
+def replace_in_tools(trajectory: Trajectory, names: Mapping[str, str]) -> list[Tool]:
+    tools = list(trajectory.tools)
+    for at, own in documentation_index(trajectory).renames(names).items():
+        tools[at] = replace_in_documentation(tools[at], own)
+    return tools
 
 
 def replace_in_documentation(tool: Tool, names: Mapping[str, str]) -> Tool:
-    if not any(name in documentation(tool) for name in names):
+    if not any(refers_to(documentation(tool), name) for name in names):
         return tool
     return edit_documentation(tool, lambda text: replace_references(text, names))
 
@@ -132,6 +138,11 @@ def edit_documentation(
         return inner
 
     return replace(tool, description=edit(tool.description), parameters=edited(tool.parameters))
+
+
+@cached_on_object
+def _parameter_names(trajectory: Trajectory) -> set[str]:
+    return {name for tool in trajectory.tools for name in tool.properties}
 
 
 def _is_doubtful(message: Message, name: str) -> bool:

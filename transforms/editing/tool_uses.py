@@ -9,6 +9,7 @@ from perturb.schemas.analysis.arguments import fits_schema
 from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.analysis.purpose import is_read_only, purpose
 from perturb.schemas.analysis.results import is_error
+from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Tool, Trajectory
 from perturb.transforms.base import Skip
 from perturb.transforms.context import Context
@@ -50,6 +51,12 @@ class ToolUse(NamedTuple):
 
 def open_uses(trajectory: Trajectory, context: Context) -> list[ToolUse]:
     """Calls that were right when made, and that no other fault has touched."""
+    uses = _open_uses(trajectory)
+    return [use for use in uses if not context.is_protected(use.tool)]
+
+
+@cached_on_object
+def _open_uses(trajectory: Trajectory) -> list[ToolUse]:
     busy = _busy_turns(trajectory)
     used: set[str] = set()
     uses = []
@@ -66,7 +73,6 @@ def open_uses(trajectory: Trajectory, context: Context) -> list[ToolUse]:
                 and trajectory.messages[turn].weight != 0
                 # The results of a trailing turn's other calls would have to be made up.
                 and (answered == {True} or (answered == {False} and use.is_whole_turn))
-                and not context.is_protected(tool)
                 and use.can_fail
                 and _keeps_order(trajectory, use, in_turn)
             ):
@@ -118,6 +124,8 @@ def request_turns(trajectory: Trajectory) -> list[int]:
 
 def _keeps_order(trajectory: Trajectory, use: ToolUse, in_turn: list[Step]) -> bool:
     """Whether `use` can fail without a write passing, or being passed by, a later call."""
+    if use.is_whole_turn:
+        return True
     later = [step for step in in_turn[in_turn.index(use.step) :] if step not in use.steps]
     reads = (is_read_only(trajectory.tools_by_name[step.call.name], step.call) for step in later)
     return not later or (use.reads and all(reads))

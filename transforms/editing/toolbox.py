@@ -59,7 +59,7 @@ def add_twins(
     twins = {}
     for base in [tool, *rng.sample(others, min(count - 1, len(others)))]:
         # Without a telling description, only a name built on the old one shows the two to be one.
-        is_free = describes_itself(base, trajectory.tools) and rng.random() < 0.5
+        is_free = describes_itself(base, trajectory) and rng.random() < 0.5
         schemes: tuple[Scheme, ...] = ("usual", role) if is_free else (role,)
         real = namer.as_migrated(base) if role == "successor" else None
         name = real or namer.for_tool(base, *schemes)

@@ -2,11 +2,13 @@
 
 from functools import partial
 from random import Random
+from typing import Any
 
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
-from perturb.schemas.model import Trajectory
+from perturb.schemas.caching import cached_on_object
+from perturb.schemas.model import Step, Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
 from perturb.transforms.editing.parameters import replace_tool, replace_value, with_enum_values
@@ -34,11 +36,11 @@ class DeprecateValue(Transform, frozen=True):
         moved = migration(code, use.tool, trajectory, rng)
         if not moved:
             return Skip("no other spelling is free")
-        alike = codes_like(code, use.tool, trajectory)
+        alike = {(each.keys, each.value) for each in codes_like(code, use.tool, trajectory)}
 
         def respell(arguments: Arguments) -> Arguments:
-            for each in alike:
-                arguments = replace_value(arguments, each.keys, each.value, moved[each.value])
+            for keys, value in alike:  # in any order, as no new spelling is an old one
+                arguments = replace_value(arguments, keys, value, moved[value])
             return arguments
 
         parameter, old, new = code.keys[-1], code.value, moved[code.value]
@@ -53,20 +55,26 @@ class DeprecateValue(Transform, frozen=True):
 def _retirable(trajectory: Trajectory, use: ToolUse) -> list[Code]:
     """Codes whose set is first used here, and by no other tool: a notice speaks for one only."""
     respelt_before = {new for p in trajectory.perturbations for new in p.claims.respelt.values()}
-    elsewhere = {
-        (jsontext.keys_of(path)[-1:], value)
-        for step in trajectory.steps
-        if step.turn < use.step.turn or step.call.name != use.tool.name
-        for path, value in jsontext.leaves(step.call.arguments)
-    }
+
+    def is_used_elsewhere(code: Code) -> bool:
+        steps = _steps_by_value(trajectory)[code.keys[-1:], code.value]
+        return any(step.turn < use.step.turn or step.call.name != use.tool.name for step in steps)
+
     return [
         code
         for code in codes_in(use.tool, use.step)
         if code.value not in respelt_before
         # Parallel calls get one notice, which quotes one value.
         and all(code in codes_in(use.tool, step) for step in use.steps)
-        and not any(
-            (each.keys[-1:], each.value) in elsewhere
-            for each in codes_like(code, use.tool, trajectory)
-        )
+        and not is_used_elsewhere(code)
+        and not any(map(is_used_elsewhere, codes_like(code, use.tool, trajectory)))
     ]
+
+
+@cached_on_object
+def _steps_by_value(trajectory: Trajectory) -> dict[tuple[tuple[str, ...], Any], list[Step]]:
+    found: dict[tuple[tuple[str, ...], Any], list[Step]] = {}
+    for step in trajectory.steps:
+        for path, value in jsontext.leaves(step.call.arguments):
+            found.setdefault((jsontext.keys_of(path)[-1:], value), []).append(step)
+    return found

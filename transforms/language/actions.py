@@ -1,14 +1,16 @@
 """Says what a call does as an agent would say it to its user: "cancel order W123"."""
 
 import re
+from itertools import islice
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.evidence import mentions
+from perturb.schemas.analysis.evidence import Evidence
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.analysis.vocabulary import word_set
+from perturb.schemas.caching import cached_by_key, cached_on_object
 from perturb.schemas.model import Tool, ToolCall, Trajectory
-from perturb.transforms.language.lexicon import words_said
+from perturb.transforms.language.lexicon import MOST_READ, words_said
 from perturb.transforms.language.phrases import (
     action_phrase,
     is_quotable,
@@ -18,6 +20,8 @@ from perturb.transforms.language.phrases import (
     value_kind,
 )
 
+_SPEAKERS = ("user", "assistant")
+
 
 def spoken_action(
     trajectory: Trajectory, tool: Tool, call: ToolCall | None, visible: int, language: str
@@ -26,10 +30,7 @@ def spoken_action(
     action = action_phrase(trajectory, tool, None, 0, language)
     if action is None:
         return None
-    said = "\n".join(
-        m.content for m in trajectory.messages[:visible] if m.role in ("user", "assistant")
-    )
-    values = _said_values(call, said) if call else {}
+    values = _said_values(call, _spoken(trajectory), visible) if call else {}
     if language == "zh":
         ids = [value for name, value in values.items() if value_kind(name) == "id"]
         return action + (phrase_table("zh")["value"].format(value=ids[0]) if len(ids) == 1 else "")
@@ -37,9 +38,9 @@ def spoken_action(
     if not (about.verb and about.subject and action.endswith(object_text(tool))):
         action = re.split(table["method"], action)[0]
         return None if re.search(table["manual_word"], action) else action
-    if not _has_plain_name(tool, said):
+    if not _has_plain_name(tool, trajectory, visible):
         return None
-    if about.subject[0] in table["people"] and _is_own(trajectory, tool):
+    if about.subject[0] in table["people"] and _is_own(trajectory, tool.name):
         rest = spoken(about.object[1:])
         return str(
             table["own_account"] if about.reads else f"{about.verb} your {rest or 'account'}"
@@ -49,12 +50,17 @@ def spoken_action(
     return _with_record(action, tool, values) or action + _subject(tool, values)
 
 
-def _said_values(call: ToolCall, said: str) -> dict[str, str]:
+@cached_on_object
+def _spoken(trajectory: Trajectory) -> Evidence:
+    return Evidence([m.content if m.role in _SPEAKERS else "" for m in trajectory.messages])
+
+
+def _said_values(call: ToolCall, said: Evidence, visible: int) -> dict[str, str]:
     values = {
         name: text
         for name, value in call.arguments.items()
         if is_quotable(name, value)
-        and mentions(said, (text := jsontext.scalar_text(value)).removeprefix("#"))
+        and said.seen_before((text := jsontext.scalar_text(value)).removeprefix("#"), visible)
     }
     places = {name for name in call.arguments if value_kind(name) == "place"}
     if places <= values.keys():
@@ -63,19 +69,29 @@ def _said_values(call: ToolCall, said: str) -> dict[str, str]:
     return {name: value for name, value in values.items() if name not in places}
 
 
-def _has_plain_name(tool: Tool, said: str) -> bool:
+def _has_plain_name(tool: Tool, trajectory: Trajectory, visible: int) -> bool:
     """False for `get_gdpdata`, and for `initiate_recovery_process`, whose last word is no verb."""
     about = purpose(tool)
     if name_words(tool.source_name)[-1] == about.verb != "search":
         return about.verb not in word_set("verbs", "also_nouns")
-    return not tool.description or words_said(about.subject[-1:]) <= words_said(
-        [tool.description, said]
-    )
+    if not tool.description or not (unknown := _undescribed_subject(tool)):
+        return True
+    said = ""
+    for message in islice(trajectory.messages, visible):
+        if message.role in _SPEAKERS and len(said := f"{said}{message.content}\n") > MOST_READ:
+            break
+    return unknown <= words_said([said])
 
 
-def _is_own(trajectory: Trajectory, tool: Tool) -> bool:
+@cached_on_object
+def _undescribed_subject(tool: Tool) -> set[str]:
+    return words_said(purpose(tool).subject[-1:]) - words_said([tool.description])
+
+
+@cached_by_key
+def _is_own(trajectory: Trajectory, tool: str) -> bool:
     """A customer service agent (one with a hand-off) who deals with one person has the user."""
-    uses = {repr(s.call.arguments) for s in trajectory.steps if s.call.name == tool.name}
+    uses = {repr(s.call.arguments) for s in trajectory.steps if s.call.name == tool}
     return has_handoff(trajectory.tools) and len(uses) < 2
 
 

@@ -13,6 +13,8 @@ from perturb.schemas.model import Split
 from perturb.transforms.language.wordnet import lemmas_of
 
 PartOfSpeech = Literal["verbs", "nouns", "parameters"]
+MOST_READ = 4000  # characters of a text
+_WORD = re.compile(r"[a-z]+")
 
 
 class Synonyms(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -39,7 +41,8 @@ def stem(word: str) -> str:
 
 def words_said(texts: Iterable[str]) -> set[str]:
     """The stems of the words in `texts`, so that "cancelled" meets the verb of `cancel_order`."""
-    return {stem(word) for text in texts for word in re.findall(r"[a-z]+", text[:4000].lower())}
+    words = _WORD.findall(" ".join([text[:MOST_READ] for text in texts]).lower())
+    return set(map(stem, set(words)))
 
 
 class Lexicon:
@@ -62,6 +65,15 @@ class Lexicon:
         if part == "nouns" and (headword := singular(word)) in entries:
             return [plural(synonym) for synonym in self._replacements(headword, entries[headword])]
         return []
+
+    @lru_cache(maxsize=8192)  # noqa: B019 - a corpus repeats its names, and has two lexicons
+    def synonyms_within(
+        self, name: tuple[str, ...], word: str, part: PartOfSpeech, usual: bool
+    ) -> tuple[str, ...]:
+        """The synonyms of a word of `name`, less those that the name already holds."""
+        others = words_said(set(name) - {word})
+        found = self.synonyms(word, part, usual)
+        return tuple(synonym for synonym in found if others.isdisjoint(words_said([synonym])))
 
     def check_senses(self) -> None:
         """Raise `UsageError` unless WordNet is there and knows every pinned sense."""

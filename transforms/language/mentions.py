@@ -67,13 +67,16 @@ def find_mentions(trajectory: Trajectory, context: Context) -> list[Mention]:
     labelled = {at + offset for at in positions if at is not None for offset in (-2, 0, 2)}
     turns = [i for i, message in enumerate(trajectory.messages) if message.role == "user"]
     found: dict[tuple[int, int], Mention] = {}
+    tried = set()
     for step in trajectory.steps:
         tool = trajectory.tools_by_name[step.call.name]
         asked = bisect(turns, step.turn)
         for parameter, value in step.call.arguments.items():
             turn = _turn_that_gives(trajectory, step, value) if asked else None
-            if turn is None or turn in labelled:
+            given = (turn, tool.name, parameter, repr(value))
+            if turn is None or turn in labelled or given in tried:
                 continue
+            tried.add(given)
             text, arguments = trajectory.messages[turn].content, argument_text(trajectory)
             if mention := mention_in(text, tool, parameter, value, arguments, language, context):
                 placed = mention._replace(turn=turn, step=step, is_direct=turn == turns[asked - 1])
@@ -97,10 +100,11 @@ def mention_in(
         or value == schema.get("default")
         or len(text) > LONGEST_TURN
         or not _items(value)
+        or (label := parameter_label(parameter, schema, language)) is None
     ):
         return None
     matches = [*_literal_matches(text, _items(value)), *(date.finditer(text) if date else ())]
-    if len(matches) != 1 or (label := parameter_label(parameter, schema, language)) is None:
+    if len(matches) != 1:
         return None
     (match,) = matches
     span = parse(text, language, context.spacy_model).char_span(*match.span())
@@ -163,7 +167,7 @@ def _literal_matches(text: str, items: list[Any]) -> Iterator[re.Match[str]]:
         return rf"(?:{plain}|{re.escape(grouped)})(?:\.0+)?"
 
     joined = _LIST_JOINT.join(map(spelling, items))
-    return re.finditer(_NOT_AFTER + joined + _NOT_BEFORE, text, re.IGNORECASE)
+    return re.finditer(f"{_NOT_AFTER}(?i:{joined}){_NOT_BEFORE}", text)
 
 
 def _is_given_away(arguments: str, text: str, start: int, end: int, form: Form) -> bool:

@@ -2,18 +2,20 @@
 
 import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import filterfalse, islice
 from random import Random
 from typing import Literal
 
 from perturb.schemas.analysis.names import VALID_NAME, is_plain_word, name_words, styled
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.analysis.references import documentation, refers_to
+from perturb.schemas.analysis.text_index import documentation_index, message_index
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.context import Context
 from perturb.transforms.editing.parameters import properties_of
-from perturb.transforms.language.lexicon import PartOfSpeech, words_said
+from perturb.transforms.language.lexicon import PartOfSpeech
 from perturb.transforms.language.slips import slip
 
 Words = tuple[str, ...]
@@ -41,18 +43,21 @@ class Namer:
 
     def __init__(self, trajectory: Trajectory, rng: Random, context: Context) -> None:
         self._rng, self._context, self._tools = rng, context, trajectory.tools
-        self._text = _all_text(trajectory)
-        self._tool_names = [tool.name for tool in trajectory.tools]
-        self._parameter_names = [name for tool in trajectory.tools for name in tool.properties]
+        self._texts = message_index(trajectory), documentation_index(trajectory)
+        tools = [tool.name for tool in trajectory.tools]
+        parameters = [name for tool in trajectory.tools for name in tool.properties]
+        self._tool_model, self._parameter_model = _with_casing(tools), _with_casing(parameters)
+        self._has_snake_case = any("_" in name for name in parameters)
         earlier = [
             old
             for label in trajectory.perturbations
             for old in label.claims.renamed | label.claims.renamed_parameters
         ]
         self._taken: dict[Words, set[str]] = {}
-        self.reserve([*self._tool_names, *self._parameter_names, *earlier])
+        self.reserve({*tools, *parameters, *earlier})
         # One API names all of its tools in the same way.
         self._series = rng.getrandbits(64)
+        self._for_each_name: dict[tuple[str, ...], str] = {}
 
     def for_tool(self, tool: Tool, *schemes: Scheme) -> str | None:
         """A name by the first of `schemes` that yields a free one."""
@@ -77,7 +82,7 @@ class Namer:
         }
         # With no known verb, a word may not be what it seems: `browser_type` types.
         usable = [makers[scheme] for scheme in schemes if verb or scheme != "synonym"]
-        return self._first_free(own, usable, self._tool_names, namespace.replace(".", "_"))
+        return self._first_free(own, usable, self._tool_model, namespace.replace(".", "_"))
 
     def as_migrated(self, tool: Tool) -> str | None:
         """The name that the user's faults file gives the tool, if the row does not have it yet."""
@@ -97,18 +102,18 @@ class Namer:
             "noisy": lambda: self._noisy(words, "name.filler_parameter"),
             "opaque": lambda: self._opaque("name.opaque_parameter"),
         }
-        is_snake = any("_" in other for other in self._parameter_names) or name.islower()
+        is_snake = self._has_snake_case or name.islower()
         other_case = "camelCase" if is_snake else "snake_case"
         for scheme in schemes:
             casing = other_case if scheme in ("convention", "both") else None
-            if new := self._first_free(name, [makers[scheme]], self._parameter_names, "", casing):
+            if new := self._first_free(name, [makers[scheme]], self._parameter_model, "", casing):
                 return new
         return None
 
     def for_words(self, words: Words, like: str) -> str | None:
-        return self._first_free(like, [lambda: words], self._tool_names)
+        return self._first_free(like, [lambda: words], self._tool_model)
 
-    def reserve(self, names: Sequence[str]) -> None:
+    def reserve(self, names: Iterable[str]) -> None:
         for name in names:
             self._taken.setdefault(name_words(name), set()).add(name)
 
@@ -134,19 +139,18 @@ class Namer:
                     and VALID_NAME.fullmatch(name)
                     # An unmarked reference to `get_user` would be lost in a plain word.
                     and (is_plain_word(prefix + old) or not is_plain_word(name))
-                    and not refers_to(self._text, name)
+                    and not any(texts.refers_to(name) for texts in self._texts)
                 ):
                     self.reserve([name])
                     return name
         return None
 
-    def _options(self, words: Words, verb_at: int | None, usual: bool) -> dict[int, list[str]]:
-        """The synonyms of each word that has some, less those that the name already holds."""
+    def _options(self, words: Words, verb_at: int | None, usual: bool) -> dict[int, Words]:
+        """The synonyms of each word that has some."""
         options = {}
         for index, word in enumerate(words):
             part: PartOfSpeech = "verbs" if index == verb_at else "nouns"
-            found = self._context.lexicon.synonyms(word, part, usual)
-            if fresh := [s for s in found if not words_said([s]) & words_said(set(words) - {word})]:
+            if fresh := self._context.lexicon.synonyms_within(words, word, part, usual):
                 options[index] = fresh
         # `look_up` and `check_in` are one verb in two words.
         if verb_at is not None and words[verb_at + 1 : verb_at + 2] in _PARTICLES:
@@ -155,33 +159,49 @@ class Namer:
 
     def _usual(self, words: Words, verb_at: int | None) -> Words:
         options = self._options(words, verb_at, usual=True)
-        parts = (self._for_all(word).choice(options.get(i, [word])) for i, word in enumerate(words))
+        parts = (self._always(w, options[i]) if i in options else w for i, w in enumerate(words))
         return tuple(" ".join(parts).split())
 
     def _usual_parameter(self, name: str) -> Words:
         words = name_words(name)
-        # The `name` in `book_train` may be a passenger's, so each description must name the thing.
-        things = {
-            next((w for w in purpose(tool).subject[-1:] if w in str(schema).lower()), "")
-            for tool in self._tools
-            for own, schema, _ in properties_of(tool.parameters)
-            if own == name
-        }
-        thing = things.pop() if len(things) == 1 else ""
         whole = self._context.lexicon.synonyms(" ".join(words), "parameters", usual=True)
+        things = self._things.get(name, ()) if any("{thing}" in s for s in whole) else ()
+        thing = min(things) if len(things) == 1 else ""
         if fitting := [s for s in whole if "{thing}" not in s or thing not in ("", *words)]:
             return tuple(self._rng.choice(fitting).replace("{thing}", thing).split())
         return self._usual(words, None)
 
+    @cached_property
+    def _things(self) -> dict[str, set[str]]:
+        """The `name` in `book_train` may be a passenger's, so a description must name the thing."""
+        things: dict[str, set[str]] = {}
+        for tool in self._tools:
+            for name, schema, _ in properties_of(tool.parameters):
+                named = (w for w in purpose(tool).subject[-1:] if w in str(schema).lower())
+                things.setdefault(name, set()).add(next(named, ""))
+        return things
+
     def _by_convention(self, words: Words, verb_at: int | None) -> Words:
         """`orders_get` where the list is long enough to show that order, or else an affix."""
-        if len(self._tools) < 4 or self._for_all("order").random() < 0.5:
-            return self._from_bank("name.filler", words, self._for_all("affix"))
+        if self._affix:
+            return tuple(self._affix.replace("\0", " ".join(words)).split())
         if verb_at != 0 or "and" in words or words[1:2] in _PARTICLES:
             return words
         end = next((i for i, word in enumerate(words) if word in _LINKS), len(words))
         start = 2 if words[1:2] == ("all",) else 1
         return (*words[start:end], *words[:start], *words[end:])
+
+    @cached_property
+    def _affix(self) -> str | None:
+        """With a null character for the name. None where the convention is an order of words."""
+        if len(self._tools) >= 4 and self._for_all("order").random() >= 0.5:
+            return None
+        return self._context.wording.line("name.filler", "en", self._for_all("affix"), name="\0")
+
+    def _always(self, word: str, options: Words) -> str:
+        if (key := (word, *options)) not in self._for_each_name:
+            self._for_each_name[key] = self._for_all(word).choice(options)
+        return self._for_each_name[key]
 
     def _for_all(self, choice: str) -> Random:
         """Chance that falls the same way for every name in the row."""
@@ -221,6 +241,11 @@ class Namer:
         return tuple(self._context.wording.line(bank, "en", rng, name=" ".join(words)).split())
 
 
+def _with_casing(names: list[str]) -> list[str]:
+    """The first name that shows a casing, if any does."""
+    return [*islice(filterfalse(is_plain_word, names), 1)]
+
+
 def _repeats(words: Words) -> int:
     return len(words) - len(set(words))
 
@@ -234,15 +259,16 @@ def new_parameter_name(
     return next(((old, new) for old, new in pairs if new), None)
 
 
-def describes_itself(tool: Tool, tools: Sequence[Tool]) -> bool:
+def describes_itself(tool: Tool, trajectory: Trajectory) -> bool:
     """Whether the description alone tells the tool from the others, should its name say nothing."""
     text = tool.description.casefold().replace(tool.name.casefold(), "", "_" in tool.name)
     is_telling = len(text.split()) >= 3 or (not text.isascii() and len(text) >= 4)
-    others = (other for other in tools if other.source_name != tool.source_name)
-    return is_telling and all(other.description != tool.description for other in others)
+    return is_telling and _described_as(trajectory)[tool.description] == {tool.source_name}
 
 
 @cached_on_object
-def _all_text(trajectory: Trajectory) -> str:
-    spoken = (m.text for m in trajectory.messages)
-    return "\n".join([*spoken, *map(documentation, trajectory.tools)])
+def _described_as(trajectory: Trajectory) -> dict[str, set[str]]:
+    names: dict[str, set[str]] = {}
+    for tool in trajectory.tools:
+        names.setdefault(tool.description, set()).add(tool.source_name)
+    return names

@@ -1,7 +1,7 @@
 """Says a tool's documentation in other words, by the patterns in data/paraphrases.toml."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from random import Random
 
 from msgspec.structs import replace
@@ -33,9 +33,10 @@ def paraphrased(text: str, rng: Random) -> str:
     pieces = _SENTENCE_END.split(text)
     for index in range(0, len(pieces), 2):
         # In "get it back" and "add them together", the verb is more than its first word.
-        for pattern, options in () if _PARTICLE.search(pieces[index]) else _patterns():
-            old = pieces[index]
-            if (match := pattern.search(old)) and rng.random() < 0.85:
+        tried = len(_patterns()) if _PARTICLE.search(pieces[index]) else 0
+        while found := _next_fit(old := pieces[index], tried):
+            tried, match, options = found
+            if rng.random() < 0.85:
                 new = old[: match.start()] + match.expand(rng.choice(options)) + old[match.end() :]
                 if _QUOTED.findall(new) == _QUOTED.findall(old):
                     pieces[index] = _recased(new, old)
@@ -88,6 +89,14 @@ def _recased(new: str, old: str) -> str:
         return new
     new = new.replace(f", {first} ", f", {first.lower()} ", f", {first} " not in old)
     return new[0].upper() + new[1:]
+
+
+@lru_cache(maxsize=4096)  # rows share their tools
+def _next_fit(sentence: str, tried: int) -> tuple[int, re.Match[str], list[str]] | None:
+    for number, (pattern, options) in enumerate(_patterns()[tried:], tried + 1):
+        if match := pattern.search(sentence):
+            return number, match, options
+    return None
 
 
 @cache

@@ -20,8 +20,8 @@ from perturb.transforms.editing.parameters import (
 )
 from perturb.transforms.editing.renaming import (
     is_named_unmarked,
-    replace_in_documentation,
     replace_in_messages,
+    replace_in_tools,
 )
 from perturb.transforms.language.naming import Namer, NameStyle, Scheme
 
@@ -90,7 +90,6 @@ def _rename(trajectory: Trajectory, names: dict[str, str]) -> Trajectory:
     tools, injected = trajectory.tools_by_name, trajectory.failed_results
 
     def renamed_tool(tool: Tool) -> Tool:
-        tool = replace_in_documentation(tool, names)
         if not any(name in names for name, _, _ in properties_of(tool.parameters)):
             return tool
         return replace(tool, parameters=rename_in_schema(tool.parameters, names))
@@ -112,11 +111,9 @@ def _rename(trajectory: Trajectory, names: dict[str, str]) -> Trajectory:
             )
         return label.amended(Claims(parameter=names.get(own.parameter, "")))
 
-    edited = replace_in_messages(
-        edit_calls(trajectory, 0, renamed_call), names, speaks_of_arguments
-    )
+    edited = replace_in_messages(trajectory, names, speaks_of_arguments)
     return replace(
-        edited,
-        tools=tuple(map(renamed_tool, trajectory.tools)),
+        edit_calls(edited, 0, renamed_call),
+        tools=tuple(map(renamed_tool, replace_in_tools(trajectory, names))),
         perturbations=tuple(map(relabelled, trajectory.perturbations)),
     )

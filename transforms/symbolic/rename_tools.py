@@ -46,7 +46,7 @@ class RenameTools(Transform, frozen=True):
         for schemes in [_PAPER[self.level]] if self.style == "paper" else rounds:
             namer, names = Namer(trajectory, rng, context), {}
             for tool in tools:
-                must_tell = "opaque" in schemes and not describes_itself(tool, trajectory.tools)
+                must_tell = "opaque" in schemes and not describes_itself(tool, trajectory)
                 usable = _PAPER[1] if must_tell else schemes
                 if name := namer.as_migrated(tool) or namer.for_tool(tool, *usable):
                     names[tool.name] = name

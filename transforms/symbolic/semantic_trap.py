@@ -44,7 +44,7 @@ class SemanticTrap(Transform, frozen=True):
                 tool.origin is not None  # its name is no longer the familiar one
                 or context.is_protected(tool)
                 or not purpose(tool).object
-                or not describes_itself(tool, trajectory.tools)
+                or not describes_itself(tool, trajectory)
                 or not can_rename(trajectory, tool)
             ):
                 continue

@@ -1,5 +1,6 @@
 """A write gets no clear answer, and the agent checks before it repeats it."""
 
+from functools import partial
 from random import Random
 
 from msgspec.structs import replace
@@ -51,9 +52,10 @@ class UncertainWrite(Transform, frozen=True):
         )
         if not isinstance(use, Skip):
             return self._checked(trajectory, use, scene)
-        ends = dead_ends(trajectory, context, "verify")
-        blind = [] if isinstance(ends, Skip) else [u for u in ends if _is_blind(trajectory, u)]
-        return self._unknown(trajectory, rng.choice(blind), scene) if blind else use
+        blind = dead_ends(trajectory, context, "verify", suits=partial(_is_blind, trajectory))
+        if isinstance(blind, Skip):
+            return use
+        return self._unknown(trajectory, rng.choice(blind), scene)
 
     def _checked(self, row: Trajectory, use: ToolUse, scene: Scene) -> Trajectory:
         rng, context, turn = scene.rng, scene.context, use.step.turn
@@ -91,4 +93,4 @@ def _is_lone_write(use: ToolUse) -> bool:
 def _is_blind(row: Trajectory, use: ToolUse) -> bool:
     """Whether the write would do harm if repeated, and nothing can show whether it ran."""
     does_harm = purpose(use.tool).verb in word_set("verbs", "harmful_twice")
-    return _is_lone_write(use) and does_harm and not may_be_checked(use.tool, row.tools)
+    return does_harm and _is_lone_write(use) and not may_be_checked(use.tool, row.tools)

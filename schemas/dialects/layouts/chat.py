@@ -18,6 +18,7 @@ from perturb.schemas.dialects.base import (
 from perturb.schemas.dialects.calls import read_calls
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
 from perturb.schemas.dialects.envelope import begin, dialogue
+from perturb.schemas.dialects.layouts.plain_chat import read_plain
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, Role, ToolCall
 
@@ -57,6 +58,9 @@ def _read(envelope: Envelope) -> Draft:
 
 
 def add_messages(draft: Draft, messages: list[Any]) -> None:
+    if plain := read_plain(messages, draft.repairs):
+        draft.messages += plain
+        return
     for raw in messages:
         message = read_message(raw, draft.repairs)
         if message.role == "system":

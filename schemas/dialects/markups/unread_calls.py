@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 
 from perturb.schemas.dialects.base import Draft
 from perturb.schemas.errors import RecordError
@@ -49,17 +49,14 @@ _OPENS_OBJECT = re.compile(r'\{\s*+"')
 _MOST_OBJECTS = 20
 _HAS_ARGUMENTS = re.compile(r"\w[=(]|\w: \S|</|\w\s+--?\w")
 _QUOTED = re.compile(r"```(?!tool).*?```|(?<!`)`[^`\n]++`", re.DOTALL)
-_SIGN = re.compile(r"[<{(\[✿]")
 
 
 def reject_unread_calls(draft: Draft) -> None:
-    messages = draft.messages
-    for index, message in enumerate(messages):
+    messages, names = draft.messages, {tool.name for tool in draft.tools or ()}
+    for index, (message, following) in enumerate(pairwise([*messages, Message("assistant")])):
         if message.role != "assistant" or message.tool_calls:
             continue
-        following = messages[index + 1] if index + 1 < len(messages) else Message("assistant")
         is_answered = following.role == "user" and _is_result(following.content, message.content)
-        names = {tool.name for tool in draft.tools or ()}
         if call := "its result follows" if is_answered else _call_in(message.content, names):
             raise RecordError(
                 "bad_call",
@@ -70,6 +67,8 @@ def reject_unread_calls(draft: Draft) -> None:
 
 def _is_result(text: str, reply: str) -> bool:
     """It says so, or it names the tag that the reply used."""
+    if text[:1].isalnum():
+        return False
     named = _RESULT_OF.match(text)
     is_marked = _RESULT.match(text) or (named and f"</{named[1]}>" in reply)
     return bool(is_marked and _HAS_ARGUMENTS.search(reply))
@@ -88,16 +87,19 @@ def _call_objects(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def _call_in(text: str, names: Collection[str]) -> str | None:
-    if not _SIGN.search(text):
+    has_brackets = "<" in text or "{" in text or "[" in text or "✿" in text
+    if not has_brackets and "(" not in text:
         return None
     if _WHOLE_OBJECT.fullmatch(text) and (found := _OBJECT.search(text)):
         return repr(found["name"])
     prose = _QUOTED.sub("", text) if "`" in text else text
-    if found := _MARKER.search(prose):
+    # Prose often has round brackets, and a search for markers is slow.
+    may_mark = has_brackets or "```" in prose or ">>>" in prose
+    if found := (_MARKER.search if may_mark else _MARKER.match)(prose):
         return repr(found[0][:60])
     if found := _PYTHON_LIST.fullmatch(text):
         return repr(found[1])
-    for name, is_last in _call_objects(prose):
+    for name, is_last in _call_objects(prose) if has_brackets else ():
         if is_last or name in names:
             return repr(name)
     if not any(name in text for name in names):
