@@ -5,7 +5,6 @@ An error never denies what follows it, and a stated wait is not ignored.
 """
 
 from collections.abc import Iterator
-from itertools import combinations
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.purpose import is_read_only
@@ -50,8 +49,15 @@ def _check_error(error: str, said: Claims, turn: int) -> Iterator[str]:
 
 def _check_order(audit: Audit) -> Iterator[str]:
     """A write takes effect after the calls that came before it, and before those after it."""
-    finals = (chain.attempts[-1] for chain in audit.chains)
-    for early, late in combinations(finals, 2):
+    finals = [chain.attempts[-1] for chain in audit.chains]
+    # Only a call that failed, or was made again, can be out of place.
+    pairs = (
+        (early, late)
+        for at, (early, chain) in enumerate(zip(finals, audit.chains, strict=True))
+        if early.answer in audit.lost or len(chain.attempts) > 1
+        for late in finals[at + 1 :]
+    )
+    for early, late in pairs:
         if late.answer in audit.failed:
             continue
         if early.answer in audit.lost and _writes(audit, early):

@@ -19,7 +19,7 @@ from tests.benchmarks.corpora import perturber_for, sources
 from tests.benchmarks.synthetic import sample_records, with_other_ids
 
 _RECORDS = 2
-_SIZES = {"tools": 300, "messages": 200, "result": 100_000}
+_SIZES = {"tools": 300, "earlier messages": 200, "later messages": 200, "result": 100_000}
 
 
 def more_tools(record, count):
@@ -39,7 +39,18 @@ def more_tools(record, count):
         record["tools"].append({"type": "function", "function": function})
 
 
-def more_messages(record, count):
+def earlier_messages(record, count):
+    """The dialogue follows many errands that use other tools."""
+    other = next(r for r in sample_records() if r["domain"] != record["domain"])
+    rng, turns = Random(0), [m for m in other["messages"] if m["role"] != "system"]
+    called = {call["function"]["name"] for m in turns for call in m.get("tool_calls") or ()}
+    record["tools"] += [tool for tool in other["tools"] if tool["function"]["name"] in called]
+    start = record["messages"][0]["role"] == "system"
+    while len(record["messages"]) < count:
+        record["messages"][start:start] = with_other_ids(turns, rng)
+
+
+def later_messages(record, count):
     """The dialogue goes on with others that have the same tools, and then with itself."""
     rng, own = Random(0), [m for m in record["messages"] if m["role"] != "system"]
     alike = [r["messages"] for r in sample_records() if r["tools"] == record["tools"]]
@@ -57,15 +68,20 @@ def longer_results(record, size):
         message["content"] = json.dumps(json.loads(message["content"]) | {"events": events})
 
 
-_GROWERS = {"tools": more_tools, "messages": more_messages, "result": longer_results}
+_GROWERS = {
+    "tools": more_tools,
+    "earlier messages": earlier_messages,
+    "later messages": later_messages,
+    "result": longer_results,
+}
 
 
 def cost(perturbers, records, grow, size):
-    """The seconds of the faster of two rounds, and how many of a round's draws gave a row."""
+    """The seconds of the fastest of three rounds, and how many of a round's draws gave a row."""
     records, rounds = deepcopy(records), []
     for record in records:
         grow(record, size)
-    for _ in range(2):
+    for _ in range(3):
         started, rows = time.process_time(), 0
         for record, perturber in product(records, perturbers):
             source = read_record(record)
@@ -92,6 +108,6 @@ def line(name, corpus):
 
 if __name__ == "__main__":
     corpus = sources("sample")
-    print("| transform | tools | messages | result |\n|---|--:|--:|--:|")
+    print(f"| transform | {' | '.join(_GROWERS)} |\n|---|{'--:|' * len(_GROWERS)}")
     for name in sys.argv[1:] or BUILT_IN:
         print(line(name, corpus), flush=True)

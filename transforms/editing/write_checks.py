@@ -1,5 +1,6 @@
 """Finds a lookup that would show whether a write ran, and what the source says it would return."""
 
+from bisect import bisect_left
 from typing import Any, NamedTuple
 
 from perturb.schemas import jsontext
@@ -7,6 +8,7 @@ from perturb.schemas.analysis.purpose import is_read_only, purpose
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.analysis.routes import singular_words
 from perturb.schemas.analysis.vocabulary import word_set
+from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
 
 Record = dict[str, Any]
@@ -22,13 +24,13 @@ class Check(NamedTuple):
 
 def find_check(row: Trajectory, write: Step) -> Check | None:
     """The latest lookup of the record that `write` changes, if the change would show there."""
-    done = [s for s in row.steps if s.turn < write.turn and s.answer not in row.failed_results]
-    done = [step for step in done if not is_error(step.result or "")]
-    for lookup in reversed(done):
-        reader = row.tools_by_name[lookup.call.name]
-        if not (is_read_only(reader, lookup.call) and _uses_keys_of(write, lookup)):
+    done, lookups = _done(row), _lookups_by_argument(row)
+    places = {at for key in _argument_keys(write) for at in lookups.get(key, ())}
+    for at in sorted(places, reverse=True):
+        if (lookup := done[at]).turn >= write.turn or not _uses_keys_of(write, lookup):
             continue
-        before = _state_after(row, lookup, [step for step in done if step.turn >= lookup.turn])
+        start, stop = (bisect_left(done, s.turn, key=lambda s: s.turn) for s in (lookup, write))
+        before = _state_after(row, lookup, done[start:stop])
         if before is None:
             continue
         old, new = _record(before), _record(write.result)
@@ -37,6 +39,27 @@ def find_check(row: Trajectory, write: Step) -> Check | None:
         if _lacks_effect(row, write, lookup, old):
             return Check(lookup, before, None)
     return None
+
+
+@cached_on_object
+def _done(row: Trajectory) -> list[Step]:
+    steps = (step for step in row.steps if step.answer not in row.failed_results)
+    return [step for step in steps if not is_error(step.result or "")]
+
+
+@cached_on_object
+def _lookups_by_argument(row: Trajectory) -> dict[tuple[str, str], list[int]]:
+    """Places in `_done`. Without this, each write would go through all the calls before it."""
+    places: dict[tuple[str, str], list[int]] = {}
+    for at, step in enumerate(_done(row)):
+        if is_read_only(row.tools_by_name[step.call.name], step.call):
+            for key in _argument_keys(step)[:1]:
+                places.setdefault(key, []).append(at)
+    return places
+
+
+def _argument_keys(step: Step) -> list[tuple[str, str]]:
+    return [(name, v if isinstance(v, str) else "") for name, v in step.call.arguments.items()]
 
 
 def _state_after(row: Trajectory, lookup: Step, later: list[Step]) -> str | None:

@@ -31,6 +31,7 @@ _GLOSS = re.compile(r"(?: \w+)?(?: \(|, (?:me|my \w+ and|that is|that's|i\.e|whi
 _PROPER = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
 _NOT_AFTER = r"(?<![A-Za-z0-9_@/])(?<![A-Za-z0-9][.:,-])"
 _NOT_BEFORE = r"(?![A-Za-z0-9_@/]|[.:,'’-][A-Za-z0-9])"
+_STARTS, _ENDS = re.compile(f"{_NOT_AFTER}(?s:.+)"), re.compile(_NOT_BEFORE)
 
 
 class Mention(NamedTuple):
@@ -166,8 +167,20 @@ def _literal_matches(text: str, items: list[Any]) -> Iterator[re.Match[str]]:
         grouped = f"{int(item):,}" if item == int(item) else f"{item:,}"
         return rf"(?:{plain}|{re.escape(grouped)})(?:\.0+)?"
 
+    if len(items) == 1 and isinstance(items[0], str) and len(text.lower()) == len(text):
+        return _whole_matches(text, items[0].lower())
     joined = _LIST_JOINT.join(map(spelling, items))
     return re.finditer(f"{_NOT_AFTER}(?i:{joined}){_NOT_BEFORE}", text)
+
+
+def _whole_matches(text: str, value: str) -> Iterator[re.Match[str]]:
+    """The same for one text. Compiling a pattern for each value costs more than all the rest."""
+    lower, start = text.lower(), 0
+    while (start := lower.find(value, start)) >= 0:
+        end = start + len(value)
+        match = _STARTS.match(text, start, end) if _ENDS.match(text, end) else None
+        yield from filter(None, [match])
+        start = end if match else start + 1
 
 
 def _is_given_away(arguments: str, text: str, start: int, end: int, form: Form) -> bool:

@@ -1,6 +1,7 @@
 """One tool does the work of two dependent calls, and the agent takes it."""
 
-from itertools import pairwise
+from collections import Counter
+from itertools import islice, pairwise
 from random import Random
 from typing import Any, NamedTuple
 
@@ -60,11 +61,11 @@ class ShortcutTool(Transform, frozen=True):
 
 
 def _chains(trajectory: Trajectory, context: Context) -> list[_LookupPair]:
-    names = [step.call.name for step in trajectory.steps]
+    pairs = Counter(pairwise(step.call.name for step in trajectory.steps))
     chains = []
     for first, second in pairwise(open_uses(trajectory, context)):
         pair = (first.tool.name, second.tool.name)
-        later = trajectory.messages[second.step.turn + 2 :]
+        later = islice(trajectory.messages, second.step.turn + 2, None)
         if (
             second.step.turn == first.step.turn + 2
             and all(s.is_whole_turn and len(s.steps) == 1 for s in (first, second))
@@ -74,7 +75,7 @@ def _chains(trajectory: Trajectory, context: Context) -> list[_LookupPair]:
             and all(purpose(s.tool).kind == "ordinary" for s in (first, second))
             # Taking the shortcut once and the long way later would teach neither.
             and pair[0] != pair[1]
-            and list(pairwise(names)).count(pair) == 1
+            and pairs[pair] == 1
             and not any(refers_to(m.text, n) for m in later for n in pair)
             and can_call_again(trajectory, first.step.turn)
             and all(

@@ -3,13 +3,14 @@
 import re
 from random import Random
 
+from msgspec.structs import replace
+
 from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
-from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.editing.tool_uses import request_turns
 from perturb.transforms.language.slips import slip
 
@@ -36,7 +37,7 @@ class Typos(Transform, frozen=True):
         stems = {word[:_STEM] for word in re.findall(r"[a-z]+", needed)}
         homophones = dict(settings["homophones"].split())
         is_chinese = conventions(trajectory).language == "zh"
-        hit: list[int] = []
+        messages, hit = list(trajectory.messages), list[int]()
         for turn in request_turns(trajectory):
             text = trajectory.messages[turn].content
             free = _EXACT.sub(lambda match: "\0" * len(match[0]), text)
@@ -58,6 +59,8 @@ class Typos(Transform, frozen=True):
                     + text[end:]
                 )
             if text != trajectory.messages[turn].content:
-                trajectory = edit_message(trajectory, turn, content=text)
+                messages[turn] = replace(messages[turn], content=text)
                 hit.append(turn)
-        return self.record(trajectory, hit[0]) if hit else Skip("no word can be mistyped safely")
+        if not hit:
+            return Skip("no word can be mistyped safely")
+        return self.record(replace(trajectory, messages=tuple(messages)), hit[0])
