@@ -5,6 +5,7 @@ import re
 import pytest
 
 from perturb.transforms import Skip
+from perturb.transforms.language.mentions import _literal_matches
 from tests.dialogues import (
     GET_ORDER,
     agent,
@@ -175,3 +176,11 @@ def test_a_chinese_row_is_refused_in_chinese():
     rows = draws("fatal_error", source)
     assert len(rows) == 30
     assert all("获取城市的天气" in row.messages[-1].content for row in rows)
+
+
+@pytest.mark.parametrize("text", ["Zürich", "ZÜRICH,", "Zürich-Nord", "a.Zürich", "Zürich Zürich"])
+def test_a_value_is_found_alike_with_and_without_a_pattern(text):
+    # "İ" grows in lower case, so a text that holds it is searched with a pattern.
+    quick, plain = (list(_literal_matches(f"To {text} {end}", ["zürich"])) for end in "Iİ")
+    assert [match.span() for match in quick] == [match.span() for match in plain]
+    assert len(quick) == len([w for w in text.split() if w.strip(",").lower() == "zürich"])

@@ -250,3 +250,13 @@ def test_a_lookup_that_only_supplies_an_id_is_no_dead_end(has_search):
     source = dialogue(turns, tools)
     assert bool(draws_or_none("missing_condition", source)) != has_search
     assert draws_or_none("missing_tool", source) == []
+
+
+@pytest.mark.parametrize("name", ["spare_tools", "error_fallback", "fatal_error", "semantic_trap"])
+def test_a_description_that_opens_with_its_tool_s_name_gets_no_near_miss(name):
+    named = GET_ORDER | {"description": "get_order returns the status of an order."}
+    turns = [user("Where is my order A1042?"), call("get_order", order_id="A1042")]
+    source = dialogue([*turns, result({"status": "packed"}), agent("It is packed.")], [named])
+    rows = draws_or_none(name, source, 60)
+    assert bool(rows) == (name != "semantic_trap")
+    assert not any(row.perturbations[-1].claims.decoys for row in rows)
