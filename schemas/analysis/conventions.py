@@ -25,6 +25,7 @@ _THOUGHT_LABEL = re.compile(r"(?:Thought|THOUGHT|Reasoning|思考)[:：] ?")
 _GAGS = ("hides_tools", "reply_format")
 _FENCED = re.compile(r"\A```\w*\n(.*)\n```\Z", re.S)
 _SAMPLE = 300  # characters of each message; enough to tell a language
+_LONGEST_KEPT = 4000
 
 
 class Conventions(Struct, frozen=True):
@@ -43,8 +44,11 @@ class Conventions(Struct, frozen=True):
     question_tag: str | None
 
 
-@lru_cache(maxsize=256)  # each step of a recipe asks again, and rows share their tools
 def language_of(text: str) -> Language:
+    return (_kept_language if len(text) <= _LONGEST_KEPT else _language)(text)
+
+
+def _language(text: str) -> Language:
     words = _LATIN_WORD.findall(text.lower())
     if not text.isascii():
         han, foreign = len(_HAN.findall(text)), len(_OTHER_SCRIPT.findall(text))
@@ -61,6 +65,10 @@ def language_of(text: str) -> Language:
     too_few = len(words) >= 20 and english * 20 < len(words)
     accented = sum(not word.isascii() for word in words)
     return "other" if max(other, accented) > english or too_few else "en"
+
+
+# Each step of a recipe asks again, and rows share their tools.
+_kept_language = lru_cache(maxsize=256)(_language)
 
 
 def documentation_language(trajectory: Trajectory, tools: Sequence[Tool]) -> Language:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from perturb.schemas.analysis.references import documentation, refers_to
@@ -11,7 +11,8 @@ from perturb.schemas.model import Trajectory
 
 SCANS_WORTH_AN_INDEX = 200  # making one costs about as much as these
 _WORD = re.compile(r"\w+", re.ASCII)
-_WORD_AFTER_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|\w)(\w+)", re.ASCII)
+# A name also stands whole after a JSON escape.
+_WORDS = [_WORD, *(re.compile(rf"\\{e}(\w+)", re.ASCII) for e in (r"\w", "u[0-9a-fA-F]{4}"))]
 
 
 class TextIndex:
@@ -19,7 +20,7 @@ class TextIndex:
         self.texts = list(texts)
         self._joined, self._scans = "\0".join(self.texts), 0
 
-    def places(self, name: str) -> list[int]:
+    def places(self, name: str) -> Sequence[int]:
         """The indexes of the texts in which `name` stands whole, and perhaps of others."""
         self._scans += 1
         if self._scans > SCANS_WORTH_AN_INDEX and (words := _WORD.findall(name)):
@@ -46,7 +47,7 @@ class TextIndex:
     def _by_word(self) -> dict[str, list[int]]:
         index = defaultdict(list)
         for at, text in enumerate(self.texts):
-            for word in {*_WORD.findall(text), *_WORD_AFTER_ESCAPE.findall(text)}:
+            for word in {word for pattern in _WORDS for word in pattern.findall(text)}:
                 index[word].append(at)
         return index
 

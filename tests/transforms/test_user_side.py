@@ -178,9 +178,12 @@ def test_a_chinese_row_is_refused_in_chinese():
     assert all("获取城市的天气" in row.messages[-1].content for row in rows)
 
 
-@pytest.mark.parametrize("text", ["Zürich", "ZÜRICH,", "Zürich-Nord", "a.Zürich", "Zürich Zürich"])
-def test_a_value_is_found_alike_with_and_without_a_pattern(text):
-    # "İ" grows in lower case, so a text that holds it is searched with a pattern.
-    quick, plain = (list(_literal_matches(f"To {text} {end}", ["zürich"])) for end in "Iİ")
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("Bar", 1), ("BAR,", 1), ("Bar-Nord", 0), ("a.Bar", 0), ("Bar bar", 2), ("Bar, Barış", 1)],
+)
+def test_a_value_is_found_alike_with_and_without_a_pattern(text, count):
+    # A text that holds "İ" is searched with a pattern.
+    quick, plain = (list(_literal_matches(f"To {text} {end}", ["bar"])) for end in "Iİ")
     assert [match.span() for match in quick] == [match.span() for match in plain]
-    assert len(quick) == len([w for w in text.split() if w.strip(",").lower() == "zürich"])
+    assert len(quick) == count

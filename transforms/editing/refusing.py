@@ -66,8 +66,8 @@ def why_not_refuse(trajectory: Trajectory, tool: Tool, turn: int) -> str | None:
     """Why the loss of `tool` is no reason to give up at message `turn`, or None if it is one."""
     if reason := _why_not_needed(trajectory, tool.name):
         return reason
-    answer, reason = _first_unclear_write(trajectory)
-    return reason if answer < turn else None
+    unclear = _first_unclear_write(trajectory)
+    return unclear[1] if unclear and unclear[0] < turn else None
 
 
 @cached_by_key
@@ -83,7 +83,7 @@ def _why_not_needed(trajectory: Trajectory, name: str) -> str | None:
 
 
 @cached_on_object
-def _first_unclear_write(trajectory: Trajectory) -> tuple[int, str | None]:
+def _first_unclear_write(trajectory: Trajectory) -> tuple[int, str] | None:
     """The index of its result, and why no refusal after it could say what stands."""
     for step in completed_writes(trajectory, len(trajectory.messages)):
         earlier, at = trajectory.tools_by_name[step.call.name], step.answer or 0
@@ -94,7 +94,7 @@ def _first_unclear_write(trajectory: Trajectory) -> tuple[int, str | None]:
             return at, "it is not clear whether an earlier call changed something"
         if not _has_words_for(trajectory, step):
             return at, "the agent has no plain words for an earlier write"
-    return 0, None
+    return None
 
 
 def completed_writes(trajectory: Trajectory, before: int) -> list[Step]:
@@ -264,9 +264,9 @@ def _sources(trajectory: Trajectory, call: int) -> set[int]:
 
 
 @cached_by_key
-def _first_asked_for(trajectory: Trajectory, tool: str) -> int:
+def _first_asked_for(trajectory: Trajectory, name: str) -> int:
     """The first turn in which the user names what the tool does, or else the dialogue's end."""
-    about, (*turns, end) = purpose(trajectory.tools_by_name[tool]), _bounds(trajectory)[1:]
+    about, (*turns, end) = purpose(trajectory.tools_by_name[name]), _bounds(trajectory)[1:]
     words = words_said(about.subject if about.reads else [about.verb or ""])
     return next((at for at in turns if not words.isdisjoint(_said_in(trajectory, at))), end)
 

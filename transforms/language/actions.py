@@ -89,9 +89,9 @@ def _undescribed_subject(tool: Tool) -> set[str]:
 
 
 @cached_by_key
-def _is_own(trajectory: Trajectory, tool: str) -> bool:
+def _is_own(trajectory: Trajectory, name: str) -> bool:
     """A customer service agent (one with a hand-off) who deals with one person has the user."""
-    uses = {repr(s.call.arguments) for s in trajectory.steps if s.call.name == tool}
+    uses = {repr(s.call.arguments) for s in trajectory.steps if s.call.name == name}
     return has_handoff(trajectory.tools) and len(uses) < 2
 
 

@@ -45,6 +45,12 @@ def words_said(texts: Iterable[str]) -> set[str]:
     return set(map(stem, set(words)))
 
 
+@lru_cache(maxsize=4096)  # rows share their tools
+def _not_within(name: tuple[str, ...], word: str, *synonyms: str) -> tuple[str, ...]:
+    others = words_said(set(name) - {word})
+    return tuple(synonym for synonym in synonyms if others.isdisjoint(words_said([synonym])))
+
+
 class Lexicon:
     """The synonyms of one split. An entry in `own` replaces the built-in one for its word."""
 
@@ -66,14 +72,12 @@ class Lexicon:
             return [plural(synonym) for synonym in self._replacements(headword, entries[headword])]
         return []
 
-    @lru_cache(maxsize=8192)  # noqa: B019 - a corpus repeats its names, and has two lexicons
     def synonyms_within(
         self, name: tuple[str, ...], word: str, part: PartOfSpeech, usual: bool
     ) -> tuple[str, ...]:
         """The synonyms of a word of `name`, less those that the name already holds."""
-        others = words_said(set(name) - {word})
         found = self.synonyms(word, part, usual)
-        return tuple(synonym for synonym in found if others.isdisjoint(words_said([synonym])))
+        return _not_within(name, word, *found) if found else ()
 
     def check_senses(self) -> None:
         """Raise `UsageError` unless WordNet is there and knows every pinned sense."""

@@ -31,7 +31,9 @@ _GLOSS = re.compile(r"(?: \w+)?(?: \(|, (?:me|my \w+ and|that is|that's|i\.e|whi
 _PROPER = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}")
 _NOT_AFTER = r"(?<![A-Za-z0-9_@/])(?<![A-Za-z0-9][.:,-])"
 _NOT_BEFORE = r"(?![A-Za-z0-9_@/]|[.:,'’-][A-Za-z0-9])"
-_STARTS, _ENDS = re.compile(f"{_NOT_AFTER}(?s:.+)"), re.compile(_NOT_BEFORE)
+_STARTS_THERE = re.compile(_NOT_AFTER + ".+", re.DOTALL)
+_ENDS_THERE = re.compile(_NOT_BEFORE)
+_ODD_CASE = re.compile("[\u0130\u0131\u017f\u212a]")  # a pattern takes these for i, s and k
 
 
 class Mention(NamedTuple):
@@ -167,10 +169,11 @@ def _literal_matches(text: str, items: list[Any]) -> Iterator[re.Match[str]]:
         grouped = f"{int(item):,}" if item == int(item) else f"{item:,}"
         return rf"(?:{plain}|{re.escape(grouped)})(?:\.0+)?"
 
-    if len(items) == 1 and isinstance(items[0], str) and len(text.lower()) == len(text):
-        return _whole_matches(text, items[0].lower())
+    value, *more = items
+    if not more and isinstance(value, str) and value.isascii() and not _ODD_CASE.search(text):
+        return _whole_matches(text, value.lower())
     joined = _LIST_JOINT.join(map(spelling, items))
-    return re.finditer(f"{_NOT_AFTER}(?i:{joined}){_NOT_BEFORE}", text)
+    return re.finditer(_NOT_AFTER + joined + _NOT_BEFORE, text, re.IGNORECASE)
 
 
 def _whole_matches(text: str, value: str) -> Iterator[re.Match[str]]:
@@ -178,9 +181,11 @@ def _whole_matches(text: str, value: str) -> Iterator[re.Match[str]]:
     lower, start = text.lower(), 0
     while (start := lower.find(value, start)) >= 0:
         end = start + len(value)
-        match = _STARTS.match(text, start, end) if _ENDS.match(text, end) else None
-        yield from filter(None, [match])
-        start = end if match else start + 1
+        if _ENDS_THERE.match(text, end) and (match := _STARTS_THERE.match(text, start, end)):
+            yield match
+            start = end
+        else:
+            start += 1
 
 
 def _is_given_away(arguments: str, text: str, start: int, end: int, form: Form) -> bool:

@@ -33,6 +33,7 @@ Scheme = Literal[
 ]
 
 _TRIES = 5
+_NAME = "\0"
 _NAMESPACE = re.compile(r"(?s)\A(.+(?:__|\.)(?=[A-Za-z]))?(.*)")
 _PARTICLES = [(word,) for word in ("up", "in", "out", "on", "off", "down", "back", "for")]
 _LINKS = ("by", "from", "via", "with", "for", "in", "on", "at", "to")
@@ -184,7 +185,7 @@ class Namer:
     def _by_convention(self, words: Words, verb_at: int | None) -> Words:
         """`orders_get` where the list is long enough to show that order, or else an affix."""
         if self._affix:
-            return tuple(self._affix.replace("\0", " ".join(words)).split())
+            return tuple(self._affix.replace(_NAME, " ".join(words)).split())
         if verb_at != 0 or "and" in words or words[1:2] in _PARTICLES:
             return words
         end = next((i for i, word in enumerate(words) if word in _LINKS), len(words))
@@ -193,10 +194,10 @@ class Namer:
 
     @cached_property
     def _affix(self) -> str | None:
-        """With a null character for the name. None where the convention is an order of words."""
+        """The line round `_NAME`, or None where the convention is an order of words."""
         if len(self._tools) >= 4 and self._for_all("order").random() >= 0.5:
             return None
-        return self._context.wording.line("name.filler", "en", self._for_all("affix"), name="\0")
+        return self._context.wording.line("name.filler", "en", self._for_all("affix"), name=_NAME)
 
     def _always(self, word: str, options: Words) -> str:
         if (key := (word, *options)) not in self._for_each_name:

@@ -37,7 +37,8 @@ class Typos(Transform, frozen=True):
         stems = {word[:_STEM] for word in re.findall(r"[a-z]+", needed)}
         homophones = dict(settings["homophones"].split())
         is_chinese = conventions(trajectory).language == "zh"
-        messages, hit = list(trajectory.messages), list[int]()
+        messages = list(trajectory.messages)
+        hit: list[int] = []
         for turn in request_turns(trajectory):
             text = trajectory.messages[turn].content
             free = _EXACT.sub(lambda match: "\0" * len(match[0]), text)

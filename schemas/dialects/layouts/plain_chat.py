@@ -36,7 +36,7 @@ def read_plain(turns: list[Any], repairs: set[str]) -> list[Message] | None:
     """None unless every turn is plain and sound, so that only `read_message` words an error."""
     try:
         typed = msgspec.convert(turns, list[_Message])
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, UnicodeEncodeError):
         return None
     messages = []
     for turn in typed:
