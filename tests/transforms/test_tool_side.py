@@ -266,6 +266,7 @@ def test_a_passing_error_that_outlasts_a_retry_leads_to_the_equivalent():
         passing, dead = (label.claims for label in row.perturbations)
         assert check_row(row, clean) == [] and row.outcome == "recovered"
         assert (passing.error, passing.tool) == (dead.error, dead.tool)
+        assert passing.cause not in ("rate_limit", "conflict")
         after = next(step for step in row.steps if step.turn > dead.failed[-1])
         assert after.call.name == dead.replacement
     assert rows > 40

@@ -260,3 +260,15 @@ def test_a_description_that_opens_with_its_tool_s_name_gets_no_near_miss(name):
     rows = draws_or_none(name, source, 60)
     assert bool(rows) == (name != "semantic_trap")
     assert not any(row.perturbations[-1].claims.decoys for row in rows)
+
+
+def test_no_slip_replaces_a_word_that_the_request_goes_on_to_use():
+    kinds = {"type": "string", "enum": ["lock", "light"], "description": "The kind of device."}
+    tools = [tool("list_devices", "List the devices of a kind.", kind=kinds)]
+
+    def rows(request):
+        turns = [user(request), call("list_devices", kind="lock"), result([]), agent("None.")]
+        return draws_or_none("inconsistent_request", dialogue(turns, tools))
+
+    assert rows("Show me every lock in the house.")
+    assert not rows("Check the doors and lock any that aren't locked.")

@@ -12,18 +12,20 @@ from perturb.transforms.base import Skip
 from perturb.transforms.context import Context
 from perturb.transforms.editing.recovering import SwitchToTwin, Trouble
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.faults.drawing import draw_failure
+from perturb.transforms.faults.drawing import draw_failure, draw_failure_from
 from perturb.transforms.scene import Scene, scene_of
 from perturb.transforms.tool_noise.transient_failure import TransientFailure
 
 # Never `[]`: an empty list is a search's honest answer, and no reason to doubt the tool.
 EMPTY_RESULTS = ("null", "{}", "")
+# A rate limit or a lock is no reason to drop a tool, and an agent should not go round one.
+_OUTAGES = ("overloaded", "unavailable", "connection", "timeout", "server_error")
 
 
 class ErrorFallback(SwitchToTwin, frozen=True):
     """The error is one that `fatal_error` also uses: only the tool list makes the difference.
 
-    With probability `after_retries`, the error reads as a passing one, but outlasts a retry.
+    With probability `after_retries`, the error reads as a passing outage, but outlasts a retry.
     Without such rows, a model that has retried in vain gives up beside a tool that works.
     """
 
@@ -38,9 +40,12 @@ class ErrorFallback(SwitchToTwin, frozen=True):
         self, trajectory: Trajectory, use: ToolUse, rng: Random, context: Context, trouble: Trouble
     ) -> Trajectory | Skip:
         is_late = self.after_retries and rng.random() < self.after_retries
-        if not is_late or context.own_faults("switch", use.tool):
+        passing = None
+        if is_late and not context.own_faults("switch", use.tool):
+            scene = scene_of(trajectory, self.level, rng, context)
+            passing = draw_failure_from(_OUTAGES, "retry", use, scene)
+        if passing is None:
             return super()._switch(trajectory, use, rng, context, trouble)
-        passing = draw_failure("retry", use, scene_of(trajectory, self.level, rng, context))
         row, use = TransientFailure(level=self.level).outlast(trajectory, use, context, passing, 1)
         again = passing.results(use), passing.claims(fault="broken")
         return super()._switch(row, use, rng, context, lambda *_: again)

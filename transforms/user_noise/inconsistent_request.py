@@ -14,6 +14,7 @@ from perturb.transforms.editing.clarifying import acknowledged, read_back
 from perturb.transforms.editing.messages import edit_message, splice
 from perturb.transforms.editing.speech import NO_WORDING, why_speechless
 from perturb.transforms.language.decoys import decoy_for
+from perturb.transforms.language.lexicon import words_said
 from perturb.transforms.language.mentions import Mention, find_mentions
 from perturb.transforms.language.requests import append_sentences, chatter
 from perturb.transforms.language.wording import LANGUAGES
@@ -125,6 +126,9 @@ def _can_swap(text: str, mention: Mention, decoy: str) -> bool:
     )
     is_dated = mention.form == "date" and re.search(r"day,? (the )?\Z", text[: mention.start])
     is_bracketed = text[: mention.start].endswith("(")
+    own, rest = words_said([mention.surface]), text[: mention.start] + text[mention.end :]
+    if mention.form == "text" and own and own <= words_said([rest]):
+        return False  # "lock any that aren't locked"
     if mention.kind == "place" and text[: mention.start].endswith("the "):
         return False
     return not (is_glossed or is_dated or is_bracketed) and (not has_article or sounds_alike)
