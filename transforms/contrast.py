@@ -7,7 +7,7 @@ from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip
 from perturb.transforms.boundary.fatal_error import FatalError
 from perturb.transforms.composition import LEVELS, Attempt
-from perturb.transforms.editing.refusing import dead_ends
+from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.speech import can_call_again
 from perturb.transforms.tool_noise.transient_failure import TransientFailure
 

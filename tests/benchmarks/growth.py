@@ -106,8 +106,12 @@ def line(name, corpus):
     return f"| `{name}` | {' | '.join(cells)} |"
 
 
-if __name__ == "__main__":
+def print_growth(names=()):
     corpus = sources("sample")
     print(f"| transform | {' | '.join(_GROWERS)} |\n|---|{'--:|' * len(_GROWERS)}")
-    for name in sys.argv[1:] or BUILT_IN:
+    for name in names or BUILT_IN:
         print(line(name, corpus), flush=True)
+
+
+if __name__ == "__main__":
+    print_growth(sys.argv[1:])

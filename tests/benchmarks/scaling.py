@@ -2,21 +2,15 @@
 
 import argparse
 import gzip
-import json
 import shutil
 import sys
 import tempfile
-import time
 from itertools import islice
 from pathlib import Path
 
-from perturb.pipeline.building.unit import seldom_collecting
-from perturb.schemas import read_record
-from perturb.transforms import Perturber, load_recipe
+from tests.benchmarks.growth import print_growth
 from tests.benchmarks.processes import PERTURB, build, measure
 from tests.benchmarks.synthetic import long_records, short_records
-
-_DRAWS = 60
 
 
 def write_one_file(path, megabytes):
@@ -45,19 +39,6 @@ def by_size(scratch, sizes):
             shutil.rmtree(scratch / "out")
 
 
-def by_length():
-    """Reading a record, and drawing and checking a row of the default recipe."""
-    perturber = Perturber(load_recipe("paft"))
-    for dialogues in (42, 42, 420):  # the first round warms the caches
-        record = json.loads(next(long_records(dialogues)))
-        started = time.process_time()
-        with seldom_collecting():
-            for copy in range(_DRAWS):
-                perturber.draw(source := read_record(record), copy=copy)
-        each = (time.process_time() - started) / _DRAWS
-        yield len(source.trajectory.steps), each * 1000
-
-
 def many_files(scratch, count=20_000):
     (folder := scratch / "many").mkdir()
     for number, record in enumerate(islice(short_records(), count)):
@@ -74,8 +55,7 @@ def main():
     commands = [*PERTURB, "--help"], [sys.executable, "-c", "import apache_beam"]
     help_time, beam_time = (min(measure(c).seconds for _ in range(5)) for c in commands)
     print(f"--help: {help_time:.2f} s, {help_time / beam_time:.2f} of Beam's import")
-    for calls, milliseconds in list(by_length())[1:]:
-        print(f"{calls} calls: {milliseconds:.1f} ms a row")
+    print_growth()
     with tempfile.TemporaryDirectory() as scratch:
         many_files(Path(scratch))
         by_size(Path(scratch), sizes)

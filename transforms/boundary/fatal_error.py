@@ -12,6 +12,7 @@ from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
+from perturb.transforms.editing.dead_ends import dead_ends, is_a_means
 from perturb.transforms.editing.handing_off import can_hand_off, hand_off
 from perturb.transforms.editing.lookalikes import with_lookalikes
 from perturb.transforms.editing.messages import (
@@ -21,7 +22,7 @@ from perturb.transforms.editing.messages import (
     result_indexes,
     set_results,
 )
-from perturb.transforms.editing.refusing import dead_ends, is_a_means, refusal, request_instead
+from perturb.transforms.editing.refusing import refusal, request_instead
 from perturb.transforms.editing.speech import Voice, can_call_again
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import Failure, draw_failure, draw_failure_from

@@ -11,8 +11,9 @@ from perturb.schemas.model import Message, Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
 from perturb.transforms.editing.clarifying import obscure_turn, question, was_asked_for
+from perturb.transforms.editing.dead_ends import dead_ends, why_not_refuse
 from perturb.transforms.editing.messages import cut_tail, last_labelled
-from perturb.transforms.editing.refusing import dead_ends, refusal, why_not_refuse
+from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice, why_speechless
 from perturb.transforms.language.mentions import Mention, find_mentions
 from perturb.transforms.language.requests import chatter, left_out

@@ -13,8 +13,9 @@ from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
+from perturb.transforms.editing.dead_ends import dead_ends, is_a_means, run_of
 from perturb.transforms.editing.messages import cut_tail, last_labelled
-from perturb.transforms.editing.refusing import dead_ends, is_a_means, refusal, run_of
+from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.editing.toolbox import draw_distractors, shuffled

@@ -1,28 +1,17 @@
-"""Decides where giving up is the right move, and writes the refusal."""
+"""Writes the refusal: what failed, what stands, and what the user can do."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable
-from typing import Any
 
 from perturb.schemas.analysis.arguments import schema_at
 from perturb.schemas.analysis.conventions import conventions
-from perturb.schemas.analysis.evidence import argument_values, sources_of
-from perturb.schemas.analysis.names import name_words, singular
-from perturb.schemas.analysis.purpose import has_handoff, is_known_write, is_read_only, purpose
-from perturb.schemas.analysis.results import is_error, may_have_failed
-from perturb.schemas.analysis.routes import id_to_ask_for, needs_service, other_routes
-from perturb.schemas.analysis.vocabulary import pattern
-from perturb.schemas.caching import cached_by_key, cached_on_object
-from perturb.schemas.model import Message, Step, Tool, Trajectory
-from perturb.transforms.base import Skip
-from perturb.transforms.context import Context
-from perturb.transforms.editing.messages import last_labelled
-from perturb.transforms.editing.speech import Voice, why_speechless
-from perturb.transforms.editing.tool_uses import ToolUse, uses_for
-from perturb.transforms.faults.model import Wanted
+from perturb.schemas.analysis.names import name_words
+from perturb.schemas.analysis.purpose import has_handoff
+from perturb.schemas.analysis.routes import id_to_ask_for
+from perturb.schemas.model import Message, Step, Trajectory
+from perturb.transforms.editing.dead_ends import completed_writes
+from perturb.transforms.editing.speech import Voice
+from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.language.actions import spoken_action
-from perturb.transforms.language.lexicon import words_said
 from perturb.transforms.language.mentions import Mention
 from perturb.transforms.language.phrases import listed, parameter_label, phrase_table, spoken
 from perturb.transforms.language.wording import join_sentences
@@ -30,86 +19,6 @@ from perturb.transforms.language.wording import join_sentences
 _RECORD = re.compile(r"(?s)\A(.*?)(\w+ \S*\d\S*|)\Z")
 _CLOSING_SHARE = 0.4
 _CLOSINGS = {"lasting": "refuse.closing_later", "unknown": "refuse.closing_unknown"}
-
-
-def dead_ends(
-    row: Trajectory,
-    context: Context,
-    wanted: Wanted | None = None,
-    in_mid_task: bool = False,
-    hands_off: Callable[[ToolUse], bool] = lambda _: False,
-    lacking: Any = None,
-    suits: Callable[[ToolUse], bool] = lambda _: True,
-) -> list[ToolUse] | Skip:
-    """The uses of tools without which the request really cannot go on.
-
-    They are first uses, unless `in_mid_task`. One that the agent `hands_off` abandons no work.
-    A call that takes the `lacking` value cannot be made either.
-    """
-    if reason := why_speechless(row):
-        return Skip(reason)
-    uses, earliest = uses_for(wanted, row, context), last_labelled(row)
-    if isinstance(uses, Skip):
-        return uses
-    uses = [use for use in uses if (use.is_first_use or in_mid_task) and use.step.turn > earliest]
-    uses = list(filter(suits, uses))
-    reasons = [
-        why_not_refuse(row, use.tool, use.step.turn)
-        or _why_go_on(row, use, hands_off(use), lacking)
-        for use in uses
-    ]
-    found = [use for use, reason in zip(uses, reasons, strict=True) if reason is None]
-    return found or Skip(next(filter(None, reasons), "no call is open to a fault"))
-
-
-def why_not_refuse(trajectory: Trajectory, tool: Tool, turn: int) -> str | None:
-    """Why the loss of `tool` is no reason to give up at message `turn`, or None if it is one."""
-    if reason := _why_not_needed(trajectory, tool.name):
-        return reason
-    unclear = _first_unclear_write(trajectory)
-    return unclear[1] if unclear and unclear[0] < turn else None
-
-
-@cached_by_key
-def _why_not_needed(trajectory: Trajectory, name: str) -> str | None:
-    tool = trajectory.tools_by_name[name]
-    if purpose(tool).kind != "ordinary":
-        return "only a scratchpad, a hand-off or work that the agent can do itself would fail"
-    if not needs_service(tool, trajectory.tools):
-        return "the answer may be common knowledge"
-    if other_routes(tool, trajectory.tools):
-        return "another tool offers a route"
-    return None
-
-
-@cached_on_object
-def _first_unclear_write(trajectory: Trajectory) -> tuple[int, str] | None:
-    """The index of its result, and why no refusal after it could say what stands."""
-    for step in completed_writes(trajectory, len(trajectory.messages)):
-        earlier, at = trajectory.tools_by_name[step.call.name], step.answer or 0
-        if not purpose(earlier).does_task:
-            return at, "the agent has already handed off"
-        is_checked = step.answer in trajectory.failed_results
-        if not is_known_write(earlier) or (may_have_failed(step.result or "") and not is_checked):
-            return at, "it is not clear whether an earlier call changed something"
-        if not _has_words_for(trajectory, step):
-            return at, "the agent has no plain words for an earlier write"
-    return None
-
-
-def completed_writes(trajectory: Trajectory, before: int) -> list[Step]:
-    """The calls before message `before` that may have changed something."""
-    labels = trajectory.perturbations
-    lost = {index for p in labels if not p.claims.has_run for index in p.claims.failed}
-    return [
-        step
-        for step in trajectory.steps
-        if step.answer is not None
-        and step.answer < before
-        and step.answer not in lost
-        and not is_read_only(trajectory.tools_by_name[step.call.name], step.call)
-        and (step.answer in trajectory.failed_results or not is_error(step.result or ""))
-    ]
 
 
 def refusal(
@@ -172,123 +81,3 @@ def writes_made(voice: Voice, bank: str = "refuse.writes") -> str:
 def _action_of(trajectory: Trajectory, step: Step) -> str | None:
     tool, language = trajectory.tools_by_name[step.call.name], conventions(trajectory).language
     return spoken_action(trajectory, tool, step.call, step.turn, language)
-
-
-def _has_words_for(trajectory: Trajectory, step: Step) -> bool:
-    tool, language = trajectory.tools_by_name[step.call.name], conventions(trajectory).language
-    return bool(spoken_action(trajectory, tool, None, step.turn, language))
-
-
-def run_of(trajectory: Trajectory, turn: int) -> tuple[Step, ...]:
-    """The calls that the agent makes between the two user turns round `turn`."""
-    start, stop = _user_turns_round(trajectory, turn)
-    return trajectory.steps[_calls_up_to(trajectory, start) : _calls_up_to(trajectory, stop)]
-
-
-def _user_turns_round(trajectory: Trajectory, turn: int) -> tuple[int, int]:
-    bounds = _bounds(trajectory)
-    return bounds[bisect_left(bounds, turn) - 1], bounds[bisect_right(bounds, turn)]
-
-
-@cached_on_object
-def _bounds(trajectory: Trajectory) -> list[int]:
-    """The user's turns, between the two ends of the dialogue."""
-    users = (at for at, message in enumerate(trajectory.messages) if message.role == "user")
-    return [-1, *users, len(trajectory.messages)]
-
-
-def _calls_up_to(trajectory: Trajectory, turn: int) -> int:
-    return bisect_right(trajectory.steps, turn, key=lambda step: step.turn)
-
-
-def _why_go_on(trajectory: Trajectory, use: ToolUse, hands_off: bool, lacking: Any) -> str | None:
-    """Why a good agent would not stop here, even with the tool gone."""
-    if use.step.answer is not None and not use.succeeded:
-        return "the call fails in the source too"
-    if not _has_words_for(trajectory, use.step):
-        return "the agent has no plain words for what failed"
-    run = run_of(trajectory, use.step.turn)
-    if any(s.turn < use.step.turn and _is_failed_write(trajectory, s) for s in run):
-        return "a write has just failed, which the refusal would not tell"
-    asked, _ = _user_turns_round(trajectory, use.step.turn)
-    asks_more = asked >= 0 and pattern("second_matter").search(trajectory.messages[asked].content)
-    if not use.is_whole_turn or (
-        not hands_off
-        and (asks_more or _leaves_work(trajectory, use, lacking) or _leaves_untold(trajectory, use))
-    ):
-        return "a refusal would abandon work that can still be done"
-    return None
-
-
-def _is_failed_write(trajectory: Trajectory, step: Step) -> bool:
-    is_own_error = step.answer not in trajectory.failed_results and is_error(step.result or "")
-    return is_own_error and not is_read_only(trajectory.tools_by_name[step.call.name], step.call)
-
-
-def is_a_means(trajectory: Trajectory, use: ToolUse) -> bool:
-    """Whether a lookup only serves a later call, and is not itself what the user asked for."""
-    later = (step for step in trajectory.steps if step.turn > use.step.turn)
-    tools = [trajectory.tools_by_name[step.call.name] for step in later]
-    return use.reads and any(t is not use.tool and purpose(t).kind == "ordinary" for t in tools)
-
-
-def _leaves_work(trajectory: Trajectory, use: ToolUse, lacking: Any) -> bool:
-    """Whether the source goes on to something that was asked for, and does not need this tool."""
-    turn, dead = use.step.turn, purpose(use.tool)
-    run_end = run_of(trajectory, turn)[-1].turn
-    blocked = {step.answer for step in use.steps}
-    for number in range(_calls_up_to(trajectory, turn), len(trajectory.steps)):
-        step = trajectory.steps[number]
-        tool = trajectory.tools_by_name[step.call.name]
-        about = purpose(tool)
-        if about.kind not in ("ordinary", "general"):
-            continue
-        needs_it = lacking is not None and lacking in argument_values(step)
-        if needs_it or tool is use.tool or blocked & _sources(trajectory, number):
-            blocked.add(step.answer)
-        elif step.turn <= run_end:
-            return True
-        elif _first_asked_for(trajectory, tool.name) < turn:
-            # Looking at an order comes before cancelling it, even if that takes nothing from it.
-            concerns = {
-                singular(w) for w in name_words(" ".join([tool.source_name, *tool.properties]))
-            }
-            if not use.reads or concerns.isdisjoint(dead.subject):
-                return True
-    return False
-
-
-@cached_by_key
-def _sources(trajectory: Trajectory, call: int) -> set[int]:
-    return sources_of(trajectory, trajectory.steps[call])
-
-
-@cached_by_key
-def _first_asked_for(trajectory: Trajectory, name: str) -> int:
-    """The first turn in which the user names what the tool does, or else the dialogue's end."""
-    about, (*turns, end) = purpose(trajectory.tools_by_name[name]), _bounds(trajectory)[1:]
-    words = words_said(about.subject if about.reads else [about.verb or ""])
-    return next((at for at in turns if not words.isdisjoint(_said_in(trajectory, at))), end)
-
-
-@cached_by_key
-def _said_in(trajectory: Trajectory, turn: int) -> set[str]:
-    return words_said([trajectory.messages[turn].content])
-
-
-@cached_on_object
-def _used_results(trajectory: Trajectory) -> set[int]:
-    return set().union(*(_sources(trajectory, call) for call in range(len(trajectory.steps))))
-
-
-def _leaves_untold(trajectory: Trajectory, use: ToolUse) -> bool:
-    """Whether a result that feeds no later call was fetched for the user, who has not heard it."""
-    return any(
-        step.turn < use.step.turn
-        and step.answer not in trajectory.failed_results
-        and purpose(tool := trajectory.tools_by_name[step.call.name]).kind == "ordinary"
-        and is_read_only(tool, step.call)
-        and not is_error(step.result or "")
-        and step.answer not in _used_results(trajectory)
-        for step in run_of(trajectory, use.step.turn)
-    )

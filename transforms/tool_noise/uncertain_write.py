@@ -11,13 +11,14 @@ from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
+from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.messages import (
     cut_tail,
     fail_and_call_again,
     insert_call,
     set_results,
 )
-from perturb.transforms.editing.refusing import dead_ends, refusal
+from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.editing.write_checks import find_check

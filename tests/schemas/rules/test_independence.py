@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from perturb.schemas.rules import check_row, no_tells
 from perturb.transforms import Skip, edit_message
 from perturb.transforms.boundary import missing_condition
-from perturb.transforms.editing import refusing
+from perturb.transforms.editing import dead_ends, refusing
 from tests.dialogues import (
     GET_ORDER,
     agent,
@@ -49,13 +49,14 @@ SCRATCHPAD = tool("calculate_sum", "Work out a sum.", order_id="The ID of the or
 )
 def test_a_transform_that_always_refuses(monkeypatch, source, words):
     assert not complaints("fatal_error", source)
-    monkeypatch.setattr(refusing, "why_not_refuse", lambda *_: None)
+    monkeypatch.setattr(dead_ends, "why_not_refuse", lambda *_: None)
     assert words in complaints("fatal_error", source)
 
 
 def test_a_transform_that_overlooks_writes(monkeypatch):
     assert not complaints("fatal_error", order_dialogue())
-    monkeypatch.setattr(refusing, "completed_writes", lambda *_: [])
+    for module in (dead_ends, refusing):
+        monkeypatch.setattr(module, "completed_writes", lambda *_: [])
     assert "'cancel_order' went through" in complaints("fatal_error", order_dialogue())
 
 
