@@ -163,28 +163,38 @@ def is_a_means(trajectory: Trajectory, use: ToolUse) -> bool:
 
 def _leaves_work(trajectory: Trajectory, use: ToolUse, lacking: Any) -> bool:
     """Whether the source goes on to something that was asked for, and does not need this tool."""
-    turn, dead = use.step.turn, purpose(use.tool)
+    turn = use.step.turn
     run_end = run_of(trajectory, turn)[-1].turn
-    blocked = {step.answer for step in use.steps}
-    for number in range(_calls_up_to(trajectory, turn), len(trajectory.steps)):
+    wanted = {
+        name: last
+        for name, last in _last_turns(trajectory).items()
+        if last > run_end and _is_another_errand(trajectory, trajectory.tools_by_name[name], use)
+    }
+    end, blocked = max([run_end, *wanted.values()]), {step.answer for step in use.steps}
+    for number in range(_calls_up_to(trajectory, turn), _calls_up_to(trajectory, end)):
         step = trajectory.steps[number]
         tool = trajectory.tools_by_name[step.call.name]
-        about = purpose(tool)
-        if about.kind not in ("ordinary", "general"):
+        if purpose(tool).kind not in ("ordinary", "general"):
             continue
         needs_it = lacking is not None and lacking in argument_values(step)
         if needs_it or tool is use.tool or blocked & _sources(trajectory, number):
             blocked.add(step.answer)
-        elif step.turn <= run_end:
+        elif step.turn <= run_end or step.call.name in wanted:
             return True
-        elif _first_asked_for(trajectory, tool.name) < turn:
-            # Looking at an order comes before cancelling it, even if that takes nothing from it.
-            concerns = {
-                singular(w) for w in name_words(" ".join([tool.source_name, *tool.properties]))
-            }
-            if not use.reads or concerns.isdisjoint(dead.subject):
-                return True
     return False
+
+
+@cached_on_object
+def _last_turns(trajectory: Trajectory) -> dict[str, int]:
+    return {step.call.name: step.turn for step in trajectory.steps}
+
+
+def _is_another_errand(trajectory: Trajectory, tool: Tool, use: ToolUse) -> bool:
+    if tool is use.tool or _first_asked_for(trajectory, tool.name) >= use.step.turn:
+        return False
+    # Looking at an order comes before cancelling it, even if that takes nothing from it.
+    concerns = {singular(w) for w in name_words(" ".join([tool.source_name, *tool.properties]))}
+    return not use.reads or concerns.isdisjoint(purpose(use.tool).subject)
 
 
 @cached_by_key

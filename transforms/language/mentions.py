@@ -12,7 +12,7 @@ from perturb.schemas.analysis.arguments import schema_at
 from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.analysis.evidence import argument_text, argument_values, evidence
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.caching import cached_on_object
+from perturb.schemas.caching import cached_by_key, cached_on_object
 from perturb.schemas.model import Step, Tool, Trajectory
 from perturb.transforms.context import Context
 from perturb.transforms.language.dates import ANY_MONTH, MONTHS, date_pattern
@@ -148,11 +148,17 @@ def _turn_that_gives(trajectory: Trajectory, step: Step, value: Any) -> int | No
         return None  # there is no telling which parameter the user meant
     seen = evidence(trajectory)
     firsts = [first for item in items if (first := seen.first_seen(item)) is not None]
-    date = date_pattern(value)
+    if date := date_pattern(value):
+        firsts.append(_first_dated(trajectory, date))
     first = min([*firsts, step.turn])
-    if date:
-        first = min(first, next((i for i, text in _dated(trajectory) if date.search(text)), first))
     return first if trajectory.messages[first].role == "user" else None
+
+
+@cached_by_key
+def _first_dated(trajectory: Trajectory, date: re.Pattern[str]) -> int:
+    """The first message that spells the date out, or else the dialogue's end."""
+    found = (index for index, text in _dated(trajectory) if date.search(text))
+    return next(found, len(trajectory.messages))
 
 
 @cached_on_object
