@@ -12,7 +12,7 @@ from perturb.schemas.model import Trajectory
 SCANS_WORTH_AN_INDEX = 200  # making one costs about as much as these
 _WORD = re.compile(r"\w+", re.ASCII)
 # A name also stands whole after a JSON escape.
-_WORDS = [_WORD, *(re.compile(rf"\\{e}(\w+)", re.ASCII) for e in (r"\w", "u[0-9a-fA-F]{4}"))]
+_WORDS = [_WORD, *(re.compile(rf"\\{e}(\w+)", re.ASCII) for e in (r"\w", r"u[0-9a-fA-F]{3}\w"))]
 
 
 class TextIndex:

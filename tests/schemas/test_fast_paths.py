@@ -1,6 +1,7 @@
 """Each quick way of reading or searching gives what the plain way does."""
 
 import re
+from collections import UserDict
 from random import Random
 
 import pytest
@@ -13,7 +14,7 @@ from perturb.schemas.dialects.layouts.plain_chat import read_plain
 from perturb.schemas.errors import RecordError
 
 NAMES = ["get_user", "get-user", "users.get", "getUser", "search", "Get Weather", "查询", "70"]
-JOINTS = ["", " ", "-", "_", "`", "\\n", "\\\\n", "\\u00e9", "x", "é", " tool ", "kg", "\n"]
+JOINTS = [*" -_`xé\n", "", "\\n", "\\\\n", "\\u00e9", "\\ubad_", " tool ", "kg"]
 
 
 def texts(rng):
@@ -77,3 +78,7 @@ def test_plain_messages_are_read_as_any_others_are():
             read += 1
             assert (plain, repairs) == ([read_message(message, own_repairs)], own_repairs)
     assert read > 300
+
+
+def test_a_mapping_that_is_no_dict_loses_no_key_in_silence():
+    assert read_plain([UserDict(role="assistant", content="Hi", weight=0)], set()) is None

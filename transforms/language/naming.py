@@ -75,11 +75,11 @@ class Namer:
             "convention": lambda: self._by_convention(stem, verb_at) + suffix,
             "both": lambda: self._by_convention(self._usual(stem, verb_at), verb_at) + suffix,
             "synonym": lambda: self._reworded(self._synonym(words, verb_at)),
-            "filler": lambda: self._from_bank("name.filler", words, self._rng),
+            "filler": lambda: self._from_bank("name.filler", words),
             "noisy": lambda: self._noisy(words, "name.filler"),
             "opaque": lambda: self._opaque("name.opaque"),
-            "successor": lambda: self._from_bank("name.successor", words, self._rng),
-            "fallback": lambda: self._from_bank("name.fallback", words, self._rng),
+            "successor": lambda: self._from_bank("name.successor", words),
+            "fallback": lambda: self._from_bank("name.fallback", words),
         }
         # With no known verb, a word may not be what it seems: `browser_type` types.
         usable = [makers[scheme] for scheme in schemes if verb or scheme != "synonym"]
@@ -226,7 +226,7 @@ class Namer:
     def _noisy(self, words: Words, bank: str) -> Words:
         long = [index for index, word in enumerate(words) if len(word) > 4 and word.isalpha()]
         if not long or self._rng.random() < 0.5:
-            return self._from_bank(bank, words, self._rng)
+            return self._from_bank(bank, words)
         at = self._rng.choice(long)
         return (*words[:at], slip(words[at], self._rng), *words[at + 1 :])
 
@@ -238,8 +238,9 @@ class Namer:
         }
         return tuple(self._context.wording.line(bank, "en", self._for_all(bank), **slots).split())
 
-    def _from_bank(self, bank: str, words: Words, rng: Random) -> Words:
-        return tuple(self._context.wording.line(bank, "en", rng, name=" ".join(words)).split())
+    def _from_bank(self, bank: str, words: Words) -> Words:
+        line = self._context.wording.line(bank, "en", self._rng, name=" ".join(words))
+        return tuple(line.split())
 
 
 def _with_casing(names: list[str]) -> list[str]:

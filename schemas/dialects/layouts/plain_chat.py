@@ -34,6 +34,8 @@ class _Message(Struct, forbid_unknown_fields=True, gc=False):
 
 def read_plain(turns: list[Any], repairs: set[str]) -> list[Message] | None:
     """None unless every turn is plain and sound, so that only `read_message` words an error."""
+    if not all(isinstance(turn, dict) for turn in turns):
+        return None  # msgspec would drop the unknown keys of another mapping
     try:
         typed = msgspec.convert(turns, list[_Message])
     except (msgspec.ValidationError, UnicodeEncodeError):
