@@ -30,7 +30,7 @@ PARQUET_OPTIONS = {
     # The least and greatest of whole dialogues would only bloat the footer.
     "write_statistics": ["id", "source_id", "outcome"],
 }
-_ROW_GROUP_BYTES = 16 * MB
+_ROW_GROUP_BYTES = 8 * MB
 _SHARD_BYTES = 1024 * MB  # before compression
 
 

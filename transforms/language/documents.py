@@ -15,13 +15,18 @@ if TYPE_CHECKING:
 
 # Beyond this, a turn is a pasted document and no longer someone's words.
 LONGEST_TURN = 4000
+# spaCy keeps 800 bytes for each word that it has ever met, and a corpus never runs out of new ids.
+_MOST_WORDS = 20_000
 
 
 @lru_cache(maxsize=32)
 def parse(text: str, language: str, model: str | None = None) -> Doc:
     """A trained `model` adds entities and noun chunks, to text in its own language."""
     trained = load_model(model) if model else None
-    return (trained if trained and trained.lang == language else _blank(language))(text)
+    nlp = trained if trained and trained.lang == language else _blank(language)
+    if len(nlp.vocab) > _MOST_WORDS:
+        (load_model if nlp is trained else _blank).cache_clear()
+    return nlp(text)
 
 
 @cache
