@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from perturb.pipeline.redaction.credentials import find_credentials
 from perturb.pipeline.redaction.finding import (
     Finding,
     Kind,
@@ -44,6 +45,8 @@ class Redactor(Struct, frozen=True):
 
     patterns: tuple[str, ...] = ()
     model: str | None = None
+    personal: bool = True
+    credentials: bool = True
 
     def __post_init__(self) -> None:
         for pattern in self.patterns:
@@ -59,7 +62,11 @@ class Redactor(Struct, frozen=True):
         if clean is source:
             return source
         identity = source_id((clean.original or clean.trajectory).messages)
-        return replace(clean, source_id=identity, repairs=(*clean.repairs, "redacted"))
+        kinds = {one.kind for text in texts_of(source) for one in self._findings(text)}
+        done = (
+            "credentials_replaced" if k == "credential" else "personal_data_replaced" for k in kinds
+        )
+        return replace(clean, source_id=identity, repairs=(*clean.repairs, *sorted(set(done))))
 
     def redacted(self, value: _Value) -> _Value:
         texts = texts_of(value)
@@ -73,13 +80,21 @@ class Redactor(Struct, frozen=True):
         return edited
 
     def _findings(self, text: str) -> Iterator[Finding]:
-        yield from find_private(text)
+        if self.personal:
+            yield from (one for one in find_private(text) if one.kind != "credential")
+        if self.credentials:
+            yield from (Finding("credential", v) for v in find_credentials(without_escapes(text)))
         for pattern in self.patterns:
             for match in re.finditer(pattern, without_escapes(text)):
                 if value := match[(match.lastindex and 1) or 0]:
                     yield Finding("own", value)
         if self.model:
             yield from _entities(text, self.model)
+
+
+def without_credentials(value: _Value) -> _Value:
+    """A text or a JSON-like value, with stand-ins for its credentials."""
+    return Redactor(personal=False).redacted(value)
 
 
 def texts_of(value: Any) -> Iterator[str]:
