@@ -75,10 +75,14 @@ class BuildOptions(Struct, frozen=True, kw_only=True):
         dict[str, tuple[str, ...]],
         Option("FIELD=VALUE", "Read only records that match.", convert=_conditions, repeats=True),
     ] = msgspec.field(default_factory=dict)
+    include_failed: Annotated[
+        bool, Option("", "Also read the runs that their log marks as failed.")
+    ] = False
     group_by: Annotated[str | None, Option("FIELD", "Records that share it share a split.")] = None
     dedup: Annotated[bool, Option("", "Drop sources whose dialogue and tools came before.")] = False
+    allow_secrets: Annotated[bool, Option("", "Keep credentials, and do not replace them.")] = False
     redact: Annotated[
-        bool, Option("", "Replace emails, phones, cards, accounts, IP addresses and credentials.")
+        bool, Option("", "Also replace emails, phones, cards, accounts and IP addresses.")
     ] = False
     redact_pattern: Annotated[
         tuple[str, ...],

@@ -70,7 +70,7 @@ def resolve_settings(keywords: Mapping[str, Any]) -> BuildSettings:
         keep=options.keep,
         group_by=options.group_by,
         limits=Limits(options.max_record_mb, options.max_depth, options.max_messages),
-        redactor=Redactor(options.redact_pattern, options.redact_model) if options.redact else None,
+        redactor=_redactor(options),
     )
     # The settings are stored in the output folder, so they keep no path or URL of a file.
     tool_files = tuple(file.replace(os.sep, "/").rpartition("/")[2] for file in options.tools)
@@ -80,6 +80,17 @@ def resolve_settings(keywords: Mapping[str, Any]) -> BuildSettings:
         alpha=float(recipe.alpha),
         reader=reader,
         rewrite=resolve_rewrite(options),
+    )
+
+
+def _redactor(options: BuildOptions) -> Redactor | None:
+    if options.allow_secrets and not options.redact:
+        return None
+    return Redactor(
+        options.redact_pattern,
+        options.redact_model,
+        personal=options.redact,
+        credentials=not options.allow_secrets,
     )
 
 

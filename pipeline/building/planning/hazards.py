@@ -31,7 +31,7 @@ _KINDS = {
 def sample_warnings(
     samples: Sequence[Sequence[Source]], files: Sequence[InputFile], settings: BuildSettings
 ) -> Iterator[str]:
-    if not settings.reader.redactor:
+    if not settings.options.redact:
         yield from _private_values([s for row in zip_longest(*samples) for s in row if s])
     is_ours_to_split = 0 < settings.options.test_size < 1 and not any(file.split for file in files)
     marks = {str(look_up(source.metadata, "split")) for sample in samples for source in sample}
