@@ -4,6 +4,7 @@ from perturb.pipeline.models.endpoint.client import Caller, ChatClient, Completi
 from perturb.pipeline.models.endpoint.wire import text_of
 from perturb.pipeline.rewrite.prompts import Reply, Request, prompt_for
 from perturb.pipeline.rewrite.settings import RewriteSettings
+from perturb.schemas.dialects.cut_replies import is_limit
 
 _CALLER = Caller(
     server="the rewrite endpoint",
@@ -13,7 +14,6 @@ _CALLER = Caller(
     most_megabytes=1,
 )
 _THINKING_TOKENS = 8192
-_FAULTS = {"length": "cut_off", "content_filter": "declined"}
 
 
 def connect(settings: RewriteSettings) -> ChatClient:
@@ -24,18 +24,14 @@ def connect(settings: RewriteSettings) -> ChatClient:
 def ask(client: ChatClient, request: Request) -> Reply:
     prompt = prompt_for(request)
     answer = client.complete(prompt)
-    if (
-        isinstance(answer, Completion)
-        and answer.finish_reason == "length"
-        and _was_thinking(answer)
-    ):
+    if isinstance(answer, Completion) and is_limit(answer.finish_reason) and _was_thinking(answer):
         answer = client.complete(prompt | {"max_tokens": prompt["max_tokens"] + _THINKING_TOKENS})
     if isinstance(answer, Rejection):
         return Reply(fault="declined")
     text = text_of(answer.message.get("content")).rpartition("</think>")[2]
     if client.key.is_echoed(text, prompt["messages"][-1]["content"]):
         return Reply(fault="echoed_key")
-    return Reply(text, _FAULTS.get(answer.finish_reason or ""))
+    return Reply(text, "cut_off" if is_limit(answer.finish_reason) else None)
 
 
 def _was_thinking(answer: Completion) -> bool:

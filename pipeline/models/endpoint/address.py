@@ -7,6 +7,7 @@ from perturb.pipeline.models.endpoint.key import ApiKey
 from perturb.schemas.errors import UsageError
 
 _ROUTE = "/chat/completions"
+RESPONSES = "/responses"
 
 
 def completions_url(url: str, flag: str, stored_with: str) -> str:
@@ -24,13 +25,16 @@ def completions_url(url: str, flag: str, stored_with: str) -> str:
             f"{flag} cannot hold credentials, nor any query but api-version, since it is "
             f"stored with {stored_with}; put the key in PERTURB_API_KEY"
         )
-    path = parts.path.rstrip("/").removesuffix(_ROUTE) + _ROUTE
+    path = parts.path.rstrip("/")
+    path += "" if path.endswith((_ROUTE, RESPONSES)) else _ROUTE
     return parts._replace(path=path, fragment="").geturl()
 
 
-def models_url(completions: str) -> str:
+def beside(completions: str, route: str) -> str:
+    """The URL of another route of the same server, such as `/models`."""
     parts = urlsplit(completions)
-    return parts._replace(path=parts.path.removesuffix(_ROUTE) + "/models").geturl()
+    base = parts.path.removesuffix(_ROUTE).removesuffix(RESPONSES)
+    return parts._replace(path=base + route).geturl()
 
 
 def model_label(model: str) -> str:

@@ -1,7 +1,8 @@
 """An agent behind an OpenAI-compatible server."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from perturb.pipeline.models.endpoint.address import completions_url, model_label
 from perturb.pipeline.models.endpoint.client import (
@@ -9,13 +10,13 @@ from perturb.pipeline.models.endpoint.client import (
     Body,
     Caller,
     ChatClient,
-    Completion,
     side_by_side,
 )
-from perturb.pipeline.models.endpoint.connection import UNPARSED_CALL
+from perturb.pipeline.models.endpoint.replies import UNPARSED_CALL, Completion
+from perturb.pipeline.models.endpoint.tool_names import ToolNames
 from perturb.pipeline.models.endpoint.wire import echoes_of, read_turn, request_body
 from perturb.pipeline.models.malformed import malformed_call
-from perturb.pipeline.models.turns import live_turn
+from perturb.pipeline.models.turns import NoReply, TurnsLost, live_turn
 from perturb.pipeline.text import plural
 from perturb.schemas.dialects.cut_replies import is_limit
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
@@ -46,15 +47,22 @@ _TRIAL = Trajectory(
 
 
 class EndpointAgent:
-    """`rejections` holds the server's reason for each turn that it would not give."""
+    """`rejections` holds the server's reason for each dialogue that the model could not take."""
 
     def __init__(
-        self, url: str, model: str | None, timeout: float = 120, max_new_tokens: int | None = None
+        self,
+        url: str,
+        model: str | None,
+        timeout: float = 120,
+        max_new_tokens: int | None = None,
+        request_options: Mapping[str, Any] | None = None,
     ) -> None:
         url = completions_url(url, "--agent", "results")
         self._limit = {"max_tokens": max_new_tokens} if max_new_tokens else {}
-        self._client = client = ChatClient(_CALLER, url, model, timeout, self._body(_TRIAL))
+        trial = self._body(_TRIAL)
+        self._client = client = ChatClient(_CALLER, url, model, timeout, trial, request_options)
         self._has_answered = False
+        self._unanswered: list[str] = []
         self.rejections: list[str] = []
         client.model = model or client.only_model()
         self.label = client.key.without_whole(model_label(client.model))
@@ -64,23 +72,32 @@ class EndpointAgent:
         return self._client.unsupported
 
     def act(self, dialogues: Sequence[Trajectory]) -> list[Message]:
-        turns = dict(side_by_side(self._turn, dialogues, _MOST_THREADS))
-        if not self._has_answered and len(self.rejections) >= _MOST_REJECTED_AT_FIRST:
-            count = plural(len(self.rejections), "dialogue")
-            raise self._client.error(f"took none of {count}; it {self.rejections[0]}")
-        return [turns[at] for at in sorted(turns)]
+        """Raises `TurnsLost` if the server filtered a reply, or kept failing on one dialogue."""
+        found = dict(side_by_side(self._turn, dialogues, _MOST_THREADS))
+        if not self._has_answered and len(self._unanswered) >= _MOST_REJECTED_AT_FIRST:
+            count = plural(len(self._unanswered), "dialogue")
+            raise self._client.error(f"took none of {count}; it {self._unanswered[0]}")
+        turns = [found[at] for at in sorted(found)]
+        if any(isinstance(turn, NoReply) for turn in turns):
+            raise TurnsLost(turns)
+        return [turn for turn in turns if isinstance(turn, Message)]
 
     def close(self) -> None:
         self._client.close()
 
-    def _turn(self, dialogue: Trajectory) -> Message:
-        answer = self._client.complete(self._body(dialogue))
+    def _turn(self, dialogue: Trajectory) -> Message | NoReply:
+        names = ToolNames(dialogue)
+        answer = self._client.complete(self._body(names.sent(dialogue)))
         if isinstance(answer, Completion):
             self._has_answered = True
             message = json.loads(self._client.key.without_whole(json.dumps(answer.message)))
-            return live_turn(read_turn(message), is_limit(answer.finish_reason), echoes_of(message))
+            turn = names.received(read_turn(message))
+            return live_turn(turn, is_limit(answer.finish_reason), echoes_of(message))
         said = self._client.quoted(answer.body)
-        self.rejections.append(f"answered {answer.status}: {said}")
+        self._unanswered.append(reason := f"answered {answer.status}: {said}")
+        if answer.cause:
+            return NoReply(answer.cause, reason)
+        self.rejections.append(reason)
         if UNPARSED_CALL.search(answer.body):
             self._has_answered = True
             return Message("assistant", tool_calls=(malformed_call(said),))

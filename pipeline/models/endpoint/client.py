@@ -3,32 +3,40 @@
 The `openai` library retries and waits. It is slow to import, so import this module late.
 """
 
-import json
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
-import msgspec
 import openai
 from msgspec import Struct
 from openai.lib import rate_limit_retry_budget
 
-from perturb.pipeline.models.endpoint.address import models_url
+from perturb.pipeline.models.endpoint.address import RESPONSES, beside
 from perturb.pipeline.models.endpoint.connection import Connection, OversizedReply
 from perturb.pipeline.models.endpoint.key import ApiKey
+from perturb.pipeline.models.endpoint.replies import Completion, Rejection
+from perturb.pipeline.models.endpoint.responses import as_request
+from perturb.pipeline.models.endpoint.window import Window
 from perturb.pipeline.text import printable
 from perturb.schemas.errors import PerturbError, UsageError
+
+__all__ = ["BAD_REQUEST", "Body", "Caller", "ChatClient", "Completion", "Rejection", "side_by_side"]
 
 BAD_REQUEST = (400, 413, 422)
 _RETRIES = 5
 _RATE_LIMIT_SECONDS = 600
 _RATE_LIMIT_RETRIES = 100
 _NO_CREDIT = re.compile("insufficient_quota|insufficient balance|credit balance", re.IGNORECASE)
-_OPTIONAL_FIELDS = ("max_tokens", "temperature", "seed", "reasoning_content")
+_OPTIONAL_FIELDS = ("max_tokens", "temperature", "top_p", "seed", "reasoning_content", "include")
+_OWN_FIELDS = ("model", "messages", "input", "tools", "stream")
+_WANTS_RESPONSES = re.compile(
+    r"/responses|responses (?:api|endpoint)|with reasoning", re.IGNORECASE
+)
+_LEAST_LIMIT = 16  # the Responses API takes no lower one
 _MOST_QUOTED = 200
 _MOST_LISTED = 8
 
@@ -49,32 +57,30 @@ class Caller(Struct, frozen=True, kw_only=True):
     needs_limit: bool = False  # a refused `max_tokens` goes under its newer name
 
 
-class Completion(Struct, frozen=True):
-    """`message` has every field that the server sent."""
-
-    message: dict[str, Any]
-    finish_reason: str | None = None
-
-
-class Rejection(Struct, frozen=True):
-    """A server that works would not answer this one request. `body` may hold the key."""
-
-    status: int
-    body: str
-
-
 class ChatClient:
     """`url` comes from `completions_url`, and `trial` is a harmless request. Threads may share it.
 
-    `unsupported` names the fields that the server refuses.
+    Requests and replies are chat completions, also where the server wants the Responses API.
+    `request_options` go into every request, and one that is None takes that field out.
+    `unsupported` names the fields of ours that the server refuses.
     """
 
     def __init__(
-        self, caller: Caller, url: str, model: str | None, timeout: float, trial: Body
+        self,
+        caller: Caller,
+        url: str,
+        model: str | None,
+        timeout: float,
+        trial: Body,
+        request_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._caller, self._url, self._timeout, self._trial = caller, url, timeout, trial
+        self._options = dict(request_options or {})
+        if taken := [name for name in _OWN_FIELDS if self._options.get(name)]:
+            raise UsageError(f"--request-option cannot set {taken[0]}")
         self.model, self.key = model, ApiKey()
         self.unsupported: frozenset[str] = frozenset()
+        self._window = Window(self._prompt_tokens, trial)
         self._checking = threading.Lock()
         self._openai = openai.OpenAI(
             base_url=url,
@@ -87,26 +93,41 @@ class ChatClient:
         self._openai.close()
 
     def complete(self, body: Body) -> Completion | Rejection:
-        unsupported, response = self.unsupported, self._post(body)
-        if response.status_code not in self._caller.rejecting:
-            return self._completion(response)
-        self.check()  # tells a request that the server declines from a server that is broken
-        if self.unsupported != unsupported:
-            return self.complete(body)
-        return Rejection(response.status_code, response.text)
+        manner, response = (self._url, self.unsupported), self._post(body)
+        answer = response.extensions["answer"]
+        if isinstance(answer, Completion):
+            if self._window.has_cut(body, answer):
+                raise self.error(
+                    f"cut a prompt to {answer.prompt_tokens:,} tokens, so the model saw only part "
+                    "of it; give the server a longer context (for Ollama, start it with "
+                    "OLLAMA_CONTEXT_LENGTH=32768 or more, or set num_ctx in the Modelfile)"
+                )
+            return answer
+        if not isinstance(answer, Rejection) or not (
+            answer.status in (200, *self._caller.rejecting) or _wants_responses(response)
+        ):
+            raise self._failure(response)
+        if answer.cause != "content_filter":
+            self.check()  # tells a request that the server declines from a server that is broken
+        return answer if manner == (self._url, self.unsupported) else self.complete(body)
 
     def check(self) -> None:
-        """Raise unless the trial is answered. Learns which fields the server refuses."""
+        """Raise unless the trial is answered. Learns which API and fields the server takes."""
         with self._checking:
-            while (response := self._post(self._trial)).status_code in BAD_REQUEST:
+            while isinstance((response := self._post(self._trial)).extensions["answer"], Rejection):
                 named = {name for name in _OPTIONAL_FIELDS if name in response.text}
-                if named <= self.unsupported:
+                named = {name for name in named if f'"{name}"'.encode() in response.request.content}
+                if _wants_responses(response) and not self._uses_responses:
+                    self._turn_to_responses(response)
+                elif response.status_code in BAD_REQUEST and not named <= self.unsupported:
+                    self.unsupported |= named
+                else:
                     break
-                self.unsupported |= named
-            self._completion(response)
+            if not isinstance(response.extensions["answer"], Completion):
+                raise self._failure(response)
 
     def only_model(self) -> str:
-        response = self._send(self._openai.get, models_url(self._url))
+        response = self._send(self._openai.get, beside(self._url, "/models"))
         if response.status_code not in (200, 404, 405, *BAD_REQUEST):
             raise self._failure(response)
         try:
@@ -127,18 +148,44 @@ class ChatClient:
     def error(self, problem: str, kind: type[PerturbError] = PerturbError) -> PerturbError:
         return kind(f"{self._caller.server} at {urlsplit(self._url).netloc} {problem}")
 
-    def _post(self, body: Body) -> httpx2.Response:
-        fields = _without(body, self.unsupported) | {"model": self.model}
-        if self._caller.needs_limit and "max_tokens" in body.keys() & self.unsupported:
+    @property
+    def _uses_responses(self) -> bool:
+        return self._url == beside(self._url, RESPONSES)
+
+    def _turn_to_responses(self, refusal: httpx2.Response) -> None:
+        self._url, self.unsupported = beside(self._url, RESPONSES), frozenset()
+        if self._post(self._trial).status_code in (404, 405):
+            raise self.error(
+                f"has no {RESPONSES}, and refuses chat completions: {self.quoted(refusal.text)}; "
+                """--request-option 'reasoning_effort="none"' turns reasoning off"""
+            )
+
+    def _prompt_tokens(self, body: Body) -> int:
+        answer = self._post(body | {"max_tokens": _LEAST_LIMIT}).extensions["answer"]
+        return answer.prompt_tokens if isinstance(answer, Completion) else 0
+
+    def _fields(self, body: Body, url: str) -> Body:
+        removed = {name for name, value in self._options.items() if value is None}
+        left_out = self.unsupported | removed
+        fields = _without(body, left_out) | {"model": self.model}
+        if self._caller.needs_limit and "max_tokens" in body.keys() & self.unsupported - removed:
             fields["max_completion_tokens"] = body["max_tokens"]
-        fields["messages"] = [_without(turn, self.unsupported) for turn in body["messages"]]
-        response = self._send(self._openai.post, self._url, body=fields)
+        fields["messages"] = [_without(turn, left_out) for turn in body["messages"]]
+        fields |= _without(self._options, removed)
+        if url == beside(url, RESPONSES):
+            fields = as_request(fields)
+        return _without(fields, removed | (self.unsupported - self._options.keys()))
+
+    def _post(self, body: Body) -> httpx2.Response:
+        url = self._url  # another thread may change it
+        fields = self._fields(body, url)
+        response = self._send(self._openai.post, url, body=fields)
         has_tried = response.request.headers.get("x-stainless-retry-count") == str(_RETRIES)
         if response.status_code != 429 or not has_tried or _NO_CREDIT.search(response.text):
             return response
         # A limit for each minute outlasts the usual retries, which suit an outage.
         patiently = {"max_retries": _RATE_LIMIT_RETRIES}
-        return self._send(self._openai.post, self._url, body=fields, options=patiently)
+        return self._send(self._openai.post, url, body=fields, options=patiently)
 
     def _send(self, method: Callable[..., Any], url: str, **options: Any) -> httpx2.Response:
         """The last answer, whatever its status."""
@@ -160,18 +207,10 @@ class ChatClient:
             problem = f"cannot be reached: {getattr(cause, 'strerror', '') or type(cause).__name__}"
         raise self.error(problem)
 
-    def _completion(self, response: httpx2.Response) -> Completion:
-        if response.status_code != 200:
-            raise self._failure(response)
-        try:
-            # The lenient parser, since a reply that is cut short may end in half a character.
-            choice = json.loads(response.content.decode(errors="replace"))["choices"][0]
-            return msgspec.convert(choice, Completion)
-        except (ValueError, RecursionError, LookupError, TypeError):
-            raise self.error(f"sent no chat completion: {self.quoted(response.text)}") from None
-
     def _failure(self, response: httpx2.Response) -> PerturbError:
-        status, caller = response.status_code, self._caller
+        if not isinstance(answer := response.extensions["answer"], Rejection):
+            return self.error(f"sent no chat completion: {self.quoted(response.text)}")
+        status, caller = answer.status, self._caller
         said = f"answered {status}"
         if status in (401, 403):  # such a body tends to quote the key
             if self.key.variable:
@@ -179,16 +218,23 @@ class ChatClient:
             return self.error(f"{said}; put its key in PERTURB_API_KEY")
         if 300 <= status < 400:
             return self.error(f"{said}, a redirect; give the final address as {caller.url_flag}")
-        if self.model and status in (404, *BAD_REQUEST):
+        if status in BAD_REQUEST and (given := [k for k in self._options if k in answer.body]):
+            said += f" (check --request-option {given[0]})"
+        elif self.model and status in (404, *BAD_REQUEST):
             said += f" (check {caller.model_flag} {self.model!r} and the URL's path)"
         if (wait := response.headers.get("Retry-After", "")).isdecimal():
             said += f", asking for a wait of {float(wait):,.0f} s"
         retries = int(response.request.headers.get("x-stainless-retry-count", 0))
         attempts = f" ({retries + 1} attempts)" if retries else ""
-        return self.error(f"{said}: {self.quoted(response.text)}{attempts}")
+        return self.error(f"{said}: {self.quoted(answer.body)}{attempts}")
 
 
-def _without(fields: Body, names: frozenset[str]) -> Body:
+def _wants_responses(response: httpx2.Response) -> bool:
+    """OpenAI's reasoning models take tools only there."""
+    return response.status_code in (400, 404) and bool(_WANTS_RESPONSES.search(response.text))
+
+
+def _without(fields: Body, names: Set[str]) -> Body:
     return {name: value for name, value in fields.items() if name not in names}
 
 

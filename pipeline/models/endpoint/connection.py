@@ -8,10 +8,10 @@ from typing import Any
 import httpx2
 
 from perturb.pipeline.models.endpoint.key import ApiKey
+from perturb.pipeline.models.endpoint.replies import Rejection, read_answer
 
-UNPARSED_CALL = re.compile(
-    r"tool_use_failed|(?:failed to parse|error parsing) (?:the )?(?:tool|function).?call", re.I
-)
+_RATE_LIMIT = re.compile(r'rate_limit|"code": "?429')
+_LASTING = re.compile(r'invalid_request|context_length|"code": "?4(?!08|09|29)\d\d\b')
 
 
 class OversizedReply(Exception):
@@ -19,7 +19,10 @@ class OversizedReply(Exception):
 
 
 class Connection(httpx2.Client):
-    """Follows no redirect, which would take the corpus to a host that the user did not name."""
+    """Follows no redirect, which would take the corpus to a host that the user did not name.
+
+    A response's extensions hold its `answer`, as `read_answer` gives it.
+    """
 
     def __init__(self, key: ApiKey, timeout: float, most_megabytes: int) -> None:
         headers = {"Content-Type": "application/json", **key.headers()}
@@ -39,8 +42,21 @@ class Connection(httpx2.Client):
                     raise OversizedReply
         headers = response.headers
         headers.pop("Content-Encoding", None)  # the body is decoded already
-        if response.status_code == 500 and UNPARSED_CALL.search(body.decode(errors="replace")):
-            headers["x-should-retry"] = "false"  # at temperature 0 the same call would come again
+        status = response.status_code
+        answer = read_answer(status, body.decode(errors="replace"))
+        if isinstance(answer, Rejection):
+            if (
+                status == 200
+                and answer.cause == "server_error"
+                and not _LASTING.search(answer.body)
+            ):
+                status = 429 if _RATE_LIMIT.search(answer.body) else 500  # so that it is retried
+            elif status == 500 and answer.cause != "server_error":
+                headers["x-should-retry"] = "false"  # at temperature 0 the same would come again
         return httpx2.Response(
-            response.status_code, headers=headers, content=bytes(body), request=request
+            status,
+            headers=headers,
+            content=bytes(body),
+            request=request,
+            extensions={"answer": answer},
         )

@@ -4,11 +4,12 @@ import json
 from itertools import count
 from typing import Any
 
+from perturb.pipeline.models.endpoint.responses import ITEMS
 from perturb.pipeline.models.malformed import read_call
 from perturb.pipeline.models.turns import LiveTurn
 from perturb.schemas import jsontext
+from perturb.schemas.dialects.writers.openai import api_tool
 from perturb.schemas.model import Message, ToolCall, Trajectory
-from perturb.schemas.rows import tool_dict
 
 _ECHOED = (
     "extra_content",
@@ -17,6 +18,7 @@ _ECHOED = (
     "reasoning_details",
     "thinking_blocks",
     "reasoning",
+    ITEMS,
 )
 
 
@@ -45,7 +47,7 @@ def request_body(dialogue: Trajectory) -> dict[str, Any]:
                 for pair, c in zip(unanswered, written.get("tool_calls", ()), strict=False)
             ]
         messages.append(written)
-    tools = [tool_dict(tool) for tool in dialogue.tools]
+    tools = [api_tool(tool) for tool in dialogue.tools]
     return {"messages": messages, "tools": tools} if tools else {"messages": messages}
 
 

@@ -7,7 +7,7 @@ from perturb.schemas.analysis.names import VALID_NAME
 from perturb.schemas.dialects.literals import spaced_json
 from perturb.schemas.dialects.writers.losses import Loss, UnfitError, up_to_last_reply
 from perturb.schemas.identity import stable_hash
-from perturb.schemas.model import Message, Trajectory
+from perturb.schemas.model import Message, Tool, Trajectory
 from perturb.schemas.rows import message_dict, tool_dict
 
 _ILLEGAL = re.compile(r"[^a-zA-Z0-9_-]+")
@@ -19,13 +19,18 @@ _VALUES = ("default", "const", "enum", "examples")
 def write_openai(trajectory: Trajectory, losses: set[Loss]) -> dict[str, Any]:
     messages = up_to_last_reply(trajectory.messages, losses)
     record: dict[str, Any] = {"messages": [_message(message, losses) for message in messages]}
-    tools = [tool_dict(tool) for tool in trajectory.tools]
+    tools = [api_tool(tool) for tool in trajectory.tools]
     for tool in tools:
         tool["function"]["name"] = _legal(tool["function"]["name"], losses)
-        tool["function"]["parameters"] = _with_items(tool["function"]["parameters"])
     if len({tool["function"]["name"] for tool in tools}) < len(tools):
         raise UnfitError("two tools differ only in characters that the API forbids in a name")
     return {**record, "tools": tools} if tools else record
+
+
+def api_tool(tool: Tool) -> dict[str, Any]:
+    written = tool_dict(tool)
+    written["function"]["parameters"] = _with_items(written["function"]["parameters"])
+    return written
 
 
 def _message(message: Message, losses: set[Loss]) -> dict[str, Any]:

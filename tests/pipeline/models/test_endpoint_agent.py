@@ -3,7 +3,6 @@
 import gzip
 import json
 import threading
-from contextlib import ExitStack
 
 import pytest
 
@@ -14,7 +13,7 @@ from perturb.pipeline.models.endpoint.agent import EndpointAgent
 from perturb.pipeline.models.malformed import MALFORMED
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
-from tests.pipeline.rewrite.stand_in import Answer, StandIn, completion, skip_waits
+from tests.pipeline.rewrite.stand_in import Answer, completion
 
 KEY = "sk-0123456789abcdef"
 TOOLS = (Tool("get_weather", "Get the weather."),)
@@ -39,30 +38,6 @@ def call(arguments, **fields):
 
 def listing(*names):
     return Answer(200, json.dumps({"data": [{"id": name} for name in names]}))
-
-
-@pytest.fixture
-def server(monkeypatch):
-    for name in ("PERTURB_API_KEY", "OPENAI_API_KEY"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    skip_waits(monkeypatch)
-    stand_in = StandIn()
-    stand_in.script(FINE)
-    yield stand_in
-    stand_in.stop()
-
-
-@pytest.fixture
-def connect(server):
-    with ExitStack() as stack:
-
-        def agent(model="tiny", **options):
-            made = EndpointAgent(server.url, model, **options)
-            stack.callback(made.close)
-            return made
-
-        yield agent
 
 
 def test_request_has_tools_and_paired_ids(server, connect):
@@ -125,7 +100,6 @@ def test_episode_survives_repeated_and_missing_ids(server, connect):
     ("answer", "names"),
     [
         (Answer(400, "maximum context length is 8 tokens; lower max_tokens"), []),
-        (Answer(500, "template error"), []),
         (Answer(400, '{"code": "tool_use_failed"}'), [MALFORMED]),
         (Answer(500, "Failed to parse tool call arguments as JSON"), [MALFORMED]),
     ],

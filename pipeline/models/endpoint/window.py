@@ -1,0 +1,64 @@
+"""Notices a server that cuts a long prompt in silence, as Ollama does.
+
+A low token count proves nothing, since tokenizers and caches differ. So a prompt in doubt is sent
+again with words added to its oldest turn. If the count does not move, the model never saw them.
+"""
+
+import json
+import secrets
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from perturb.pipeline.models.endpoint.replies import Completion
+
+_Body = dict[str, Any]
+_ALWAYS_FITS = 2000  # bytes
+_MOST_BYTES_A_TOKEN = 5.5  # English has under 5
+_SMALLEST_WINDOW = 1000  # tokens
+
+
+class Window:
+    """`count` sends a request and gives its prompt's tokens, or 0. `trial` is a short request."""
+
+    def __init__(self, count: Callable[[_Body], int], trial: _Body) -> None:
+        self._count, self._trial = count, trial
+        self._whole: list[tuple[int, float]] = []  # of prompts that fit: bytes, and bytes a token
+        self._probing = threading.Lock()
+
+    def has_cut(self, body: _Body, reply: Completion) -> bool:
+        if not reply.prompt_tokens or (size := _size(body)) < _ALWAYS_FITS:
+            return False
+        density = size / reply.prompt_tokens
+        # Ollama drops whole turns, and a few of them hardly show in the count.
+        if density < _MOST_BYTES_A_TOKEN and not reply.is_from_ollama:
+            return False
+        with self._probing:
+            if any(size <= most and density <= 1.25 * known for most, known in self._whole):
+                return False
+            if self._ignores_more(body, reply.prompt_tokens):
+                return True
+            self._whole.append((size, density))
+        return False
+
+    def _ignores_more(self, body: _Body, tokens: int) -> bool:
+        first = self._count(_padded(body, 16))
+        if not 0 < first <= tokens or self._count(_padded(body, 48)) != first:
+            return False
+        # A server that makes its figures up gives the trial the same.
+        return first >= _SMALLEST_WINDOW or self._count(self._trial) != first
+
+
+def _size(body: _Body) -> int:
+    calls = [turn["tool_calls"] for turn in body["messages"] if "tool_calls" in turn]
+    texts = [str(turn["content"] or "") for turn in body["messages"]]
+    texts.append(json.dumps([calls, body.get("tools")], ensure_ascii=False, separators=(",", ":")))
+    return len(b" ".join(" ".join(texts).encode(errors="replace").split()))
+
+
+def _padded(body: _Body, words: int) -> _Body:
+    pad = secrets.token_hex(4) + " word" * words + "\n"  # new from its start, so no cache holds it
+    turns = list(body["messages"])
+    at = next((at for at, turn in enumerate(turns) if turn["role"] != "system"), 0)
+    turns[at] = turns[at] | {"content": f"{pad}{turns[at]['content'] or ''}"}
+    return body | {"messages": turns}
