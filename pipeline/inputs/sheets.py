@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any
 
 from perturb.pipeline.inputs.files import MB, Limits, Piece, Span
@@ -19,24 +19,38 @@ from perturb.schemas.errors import PerturbError, RecordError
 _MOST_ROWS_ABOVE = 20
 _EXCEL_CELL = 32_767
 _CONTAINER = re.compile(r"""\s*+(?:\[\s*+[\[{\]"']|\{\s*+["'}])""")
+_UNIT = re.compile(r"(?![\d{]|\[[\[{\"']).{0,30}")  # such as "-", "[s]" or "USD"
+_DECIMAL_COMMA = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d+,\d+")  # "1,234" may be 1234
 
 
 def layout_of(head: str) -> tuple[str, int] | None:
-    """The separator and the header's row: the last one with text above the first that holds JSON.
+    """The separator and the header's row, which is above the first row that holds JSON.
 
     `csv.Sniffer` goes by the commonest mark, which is one inside the JSON.
     """
     csv.field_size_limit(1024 * MB)
     found = []
     for separator in ",;\t|":
-        header: tuple[int, list[str]] | None = None
+        above: list[list[str]] = []
         rows = csv.reader(io.StringIO(head, newline=""), delimiter=separator)
-        for number, row in enumerate(islice(rows, _MOST_ROWS_ABOVE), 1):
-            if header and any(map(_CONTAINER.match, row)):
-                found.append((len(row) == len(header[1]), len(header[1]), separator, header[0]))
+        for row in islice(rows, _MOST_ROWS_ABOVE):
+            if any(map(_filled, above)) and any(map(_CONTAINER.match, row)):
+                at = max(range(len(above)), key=lambda at: _likeness_to_header(above[at], row))
+                found.append((len(row) == len(above[at]), len(above[at]), separator, at + 1))
                 break
-            header = (number, row) if any(map(str.strip, row)) else header
+            above.append(row)
     return max(found, key=lambda one: one[:2])[2:] if found else None
+
+
+def _likeness_to_header(row: list[str], record: list[str]) -> tuple[bool, int, int]:
+    """A title, a row of units and a record without its dialogue all name less than a header."""
+    over_json = [name for name, cell in zip(row, record, strict=False) if _CONTAINER.match(cell)]
+    is_known = any(_field_name(name) in DIALOGUE_FIELDS for name in over_json)
+    return is_known, _filled(over_json), _filled(row)
+
+
+def _filled(row: list[str]) -> int:
+    return len({cell.strip() for cell in row} - {""})
 
 
 def split_sheet(span: Span, _: Limits) -> Iterator[Piece]:
@@ -49,9 +63,10 @@ def split_sheet(span: Span, _: Limits) -> Iterator[Piece]:
         text = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="")
         rows = islice(enumerate(csv.reader(text, delimiter=layout[0]), 1), layout[1] - 1, None)
         names = [_field_name(name) for name in next(rows)[1]]
-        for position, row in rows:
+        read = partial(_record, names, has_decimal_commas=layout[0] != ",")
+        for position, row in dropwhile(lambda pair: all(map(_UNIT.fullmatch, pair[1])), rows):
             if any(map(str.strip, row)):
-                yield Piece(position, None, sum(map(len, row)), partial(_record, names, row))
+                yield Piece(position, None, sum(map(len, row)), partial(read, row))
 
 
 def _field_name(heading: str) -> str:
@@ -60,7 +75,7 @@ def _field_name(heading: str) -> str:
     return name if name in DIALOGUE_FIELDS else heading.strip()
 
 
-def _record(names: list[str], row: list[str]) -> dict[str, Any]:
+def _record(names: list[str], row: list[str], has_decimal_commas: bool) -> dict[str, Any]:
     if any(map(str.strip, row[len(names) :])):
         raise RecordError("bad_cell", "the row has more cells than the header; quote its JSON")
     try:
@@ -68,10 +83,14 @@ def _record(names: list[str], row: list[str]) -> dict[str, Any]:
     except UnicodeEncodeError:
         raise RecordError("bad_encoding", 'the row is not UTF-8; save it as "CSV UTF-8"') from None
     pairs = zip(names, row, strict=False)
-    return {name: _value(name, cell) for name, cell in pairs if name and cell.strip()}
+    return {
+        name: _value(name, cell, has_decimal_commas)
+        for name, cell in pairs
+        if name and cell.strip()
+    }
 
 
-def _value(name: str, cell: str) -> Any:
+def _value(name: str, cell: str, has_decimal_commas: bool) -> Any:
     if _CONTAINER.match(cell):
         try:
             return literals.parse(cell)  # pandas writes lists in Python's notation
@@ -81,7 +100,8 @@ def _value(name: str, cell: str) -> Any:
                 raise RecordError("bad_cell", f"{name!r} is not whole: {cause}") from None
             if name in DIALOGUE_FIELDS and not name.startswith(("system", "input", "prompt")):
                 raise RecordError("bad_cell", f"{name!r} is not JSON: {error}") from None
+    text = cell.replace(",", ".") if has_decimal_commas and _DECIMAL_COMMA.fullmatch(cell) else cell
     with suppress(ValueError):
-        if isinstance(number := jsontext.loads(cell), int | float) and str(number) == cell:
+        if isinstance(number := jsontext.loads(text), int | float) and str(number) == text:
             return number
     return cell
