@@ -13,7 +13,10 @@ from perturb.schemas.errors import UsageError
 
 GRPO_STEPS = 500
 _SFT_ONLY = ("epochs", "max_length", "skip_long", "compile")
-_GRPO_ONLY = ("noise", "noises", "rollouts", "temperature", "size", "window", "max_new_tokens")
+_GRPO_ONLY = (
+    *("noise", "noises", "rollouts", "temperature", "size", "window", "max_new_tokens"),
+    "include_failed",
+)
 
 
 class TrainSettings(Struct, frozen=True, kw_only=True):
@@ -54,6 +57,7 @@ class TrainSettings(Struct, frozen=True, kw_only=True):
     size: Annotated[Literal["small", "full"], Option("NAME", "GRPO: the sandbox.")] = "full"
     window: Annotated[int | None, Option("N", "GRPO: noisy rollouts behind a gap.", least=4)] = None
     max_new_tokens: Annotated[int, Option("N", "GRPO: the most tokens in a turn.", least=1)] = 256
+    include_failed: Annotated[bool, Option("", "GRPO: also replay runs marked as failed.")] = False
 
     @property
     def rate(self) -> float:
