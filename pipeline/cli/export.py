@@ -6,14 +6,13 @@ import typer
 
 from perturb.pipeline.cli.options import DatasetFolder, option
 from perturb.pipeline.cli.terminal import say, say_table
+from perturb.pipeline.export.formats import FORMATS
 from perturb.pipeline.text import plural
 
 
 def export(
     folder: DatasetFolder,
-    format: Annotated[
-        str, option("NAME", "openai, sharegpt, hermes, prompt-completion or preference.")
-    ],
+    format: Annotated[str, option("NAME", f"One of: {', '.join(FORMATS)}.")],
     output: Annotated[
         str,
         option(

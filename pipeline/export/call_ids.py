@@ -2,7 +2,7 @@
 
 import string
 
-from perturb.pipeline.export.files import Record
+from perturb.pipeline.export.formats import Record
 from perturb.schemas.identity import stable_hash
 
 _ALPHABET = string.ascii_letters + string.digits

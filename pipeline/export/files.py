@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from perturb.pipeline.export.formats import Record
 from perturb.schemas import jsontext
 from perturb.schemas.numbers import loadable
 
-Record = dict[str, Any]
 SUFFIXES = (".jsonl", ".json", ".parquet")
 _ROW_GROUP_BYTES = 32 << 20
 

@@ -1,22 +1,25 @@
-"""The export formats: how each turns a row into records."""
+"""How each export format turns a row into records. `--help` imports this, so it stays light."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perturb.pipeline.export.files import Record
-from perturb.pipeline.export.preference import preference_pairs
 from perturb.schemas.dialects.writers import (
     Loss,
     UnfitError,
     write_hermes,
     write_openai,
     write_sharegpt,
+    write_tagged_sharegpt,
 )
-from perturb.schemas.model import Message, Split
+from perturb.schemas.model import Message, Split, Trajectory
 from perturb.schemas.rows import Row, message_dict, tool_dict
 
+Record = dict[str, Any]
+_Writer = Callable[[Trajectory, set[Loss]], Record]
 _ROLES = {"system": "system", "human": "user", "gpt": "assistant", "tool": "user"}
 
 
@@ -29,6 +32,7 @@ class ExportFormat(Struct, frozen=True):
     records: Callable[[Row, Split, set[Loss]], Iterator[Record]]
     has_ids: bool = True
     is_table: bool = False
+    has_dataset_info: bool = False
     json_columns: tuple[str, ...] = ()
 
 
@@ -36,19 +40,13 @@ def _openai(row: Row, split: Split, losses: set[Loss]) -> Iterator[Record]:
     yield write_openai(row.trajectory, losses)
 
 
-def _sharegpt(row: Row, split: Split, losses: set[Loss]) -> Iterator[Record]:
-    yield {"id": row.id, **write_sharegpt(row.trajectory, losses)}
-
-
-def _hermes(row: Row, split: Split, losses: set[Loss]) -> Iterator[Record]:
-    yield {"id": row.id, **write_hermes(row.trajectory, losses)}
+def _with_id(write: _Writer, row: Row, split: Split, losses: set[Loss]) -> Iterator[Record]:
+    yield {"id": row.id, **write(row.trajectory, losses)}
 
 
 def _text_chat(row: Row, split: Split, losses: set[Loss]) -> Iterator[Record]:
     """Roles and text alone, which every version of every loader reads as they are."""
     turns = write_hermes(row.trajectory, losses)["conversations"]
-    if any(turn.get("weight") == 0 for turn in turns):
-        raise UnfitError("a turn is not to be learned, which the format cannot say")
     if any(turn.get("weight", 1) != 1 for turn in turns):
         losses.add(Loss.weights)
     messages = [{"role": _ROLES[turn["from"]], "content": turn["value"]} for turn in turns]
@@ -65,9 +63,11 @@ def _prompt_completion(row: Row, split: Split, losses: set[Loss]) -> Iterator[Re
         raise UnfitError("no turn is to be learned")
     if len(prompted) < len(learned):
         losses.add(Loss.opening_turns)
+    if prompted[-1] < len(messages) - 1:
+        losses.add(Loss.closing_turns)
     if any(messages[index].weight not in (None, 1) for index in prompted):
         losses.add(Loss.weights)
-    turns, tools = _chat(messages), _tools(row)
+    turns, tools = _chat(messages[: prompted[-1] + 1], losses), _tools(row)
     for index in prompted:
         yield {
             "id": f"{row.id}-{index}",
@@ -78,8 +78,10 @@ def _prompt_completion(row: Row, split: Split, losses: set[Loss]) -> Iterator[Re
 
 
 def _preference(row: Row, split: Split, losses: set[Loss]) -> Iterator[Record]:
+    from perturb.pipeline.export.preference import preference_pairs
+
     for pair in preference_pairs(row, split):
-        *prompt, chosen, rejected = _chat([*pair.prompt, pair.chosen, pair.rejected])
+        *prompt, chosen, rejected = _chat([*pair.prompt, pair.chosen, pair.rejected], losses)
         yield {
             "id": f"{row.id}-{len(prompt)}",
             "prompt": prompt,
@@ -91,7 +93,9 @@ def _preference(row: Row, split: Split, losses: set[Loss]) -> Iterator[Record]:
         }
 
 
-def _chat(messages: Sequence[Message]) -> list[Record]:
+def _chat(messages: Sequence[Message], losses: set[Loss]) -> list[Record]:
+    if any(message.weight == 0 for message in messages):
+        losses.add(Loss.unlearned_turns)
     return [message_dict(replace(message, weight=None)) for message in messages]
 
 
@@ -101,8 +105,13 @@ def _tools(row: Row) -> list[Record]:
 
 FORMATS = {
     "openai": ExportFormat(_openai),
-    "sharegpt": ExportFormat(_sharegpt, has_ids=False),
-    "hermes": ExportFormat(_hermes, has_ids=False),
+    "sharegpt": ExportFormat(
+        partial(_with_id, write_sharegpt), has_ids=False, has_dataset_info=True
+    ),
+    "sharegpt-tagged": ExportFormat(
+        partial(_with_id, write_tagged_sharegpt), has_ids=False, has_dataset_info=True
+    ),
+    "hermes": ExportFormat(partial(_with_id, write_hermes), has_ids=False),
     "text-chat": ExportFormat(_text_chat, has_ids=False, is_table=True),
     "prompt-completion": ExportFormat(
         _prompt_completion, is_table=True, json_columns=("prompt", "completion", "tools")

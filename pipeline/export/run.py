@@ -12,8 +12,8 @@ from msgspec import Struct, field
 from perturb.pipeline.dataset.manifest import has_manifest
 from perturb.pipeline.dataset.reading import open_dataset
 from perturb.pipeline.export.call_ids import with_short_ids
-from perturb.pipeline.export.files import SUFFIXES, Record, write_records
-from perturb.pipeline.export.formats import FORMATS, ExportFormat
+from perturb.pipeline.export.files import SUFFIXES, write_records
+from perturb.pipeline.export.formats import FORMATS, ExportFormat, Record
 from perturb.pipeline.outputs import check_free, new_file
 from perturb.pipeline.storage import Folder, Location, explaining
 from perturb.schemas import jsontext
@@ -70,15 +70,13 @@ def export_dataset(
     folder, names = _destination(output, format, splits)
     for name in names.values():
         check_free(_shown(folder, name), overwrite)
-    entries = _read_dataset_info(folder) if format == "sharegpt" else None
+    entries = _read_dataset_info(folder) if chosen.has_dataset_info else None
 
     report = ExportReport()
     for part, name in names.items():
         written = ExportedFile(_shown(folder, name), part)
         records = _records(source.rows(part), chosen, mistral_ids, written, report)
         if (first := next(records, None)) is None:
-            if report.files:  # or an earlier export's file would pass for part of this one
-                folder.remove(name)
             continue
         with new_file(written.path, overwrite) as file:
             write_records(file, _suffix(name), chain([first], records), chosen.json_columns)
@@ -91,6 +89,8 @@ def export_dataset(
     if not report.files:
         reasons = "; ".join(f"{why} ({count:,})" for why, count in report.skipped.most_common())
         raise PerturbError(f"no row can be written as {format}: {reasons}")
+    # An earlier export's file would pass for part of this one.
+    folder.remove(*(names[part] for part in names.keys() - {file.split for file in report.files}))
     if entries is not None:
         with explaining(f"write {_shown(folder, DATASET_INFO)}"):
             folder.write(DATASET_INFO, msgspec.json.format(msgspec.json.encode(entries)) + b"\n")

@@ -18,6 +18,11 @@ class Loss(Enum):
     closing_turns = "turns after the last assistant turn left out"
     joined_turns = "consecutive turns of one speaker joined"
     result_order = "parallel results put in the order of their calls"
+    beside_calls = "text or reasoning beside a call left out; sharegpt-tagged keeps it"
+    parallel_calls = "parallel calls made one after another; sharegpt-tagged keeps them together"
+    unanswered_calls = "of parallel calls that end the row, only the first kept"
+    schema_parts = "an `enum` or `items` that the trainer cannot print moved to the description"
+    unlearned_turns = "turns of weight 0 kept as context, not to be learned"
     blank_edges = "blank space round a text trimmed"
 
 

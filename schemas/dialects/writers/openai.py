@@ -49,8 +49,8 @@ def _message(message: Message, losses: set[Loss]) -> dict[str, Any]:
         losses.add(Loss.names)
     if message.weight is not None:
         written["weight"] = int(message.weight != 0)
-        if message.weight not in (0, 1):
-            losses.add(Loss.weights)
+        if message.weight != 1:
+            losses.add(Loss.weights if message.weight else Loss.unlearned_turns)
     if written.pop("reasoning_content", None):
         losses.add(Loss.reasoning)
     return written

@@ -1,20 +1,30 @@
 """LLaMA-Factory's ShareGPT: a user turn or results, then one assistant turn, strictly in turn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.literals import spaced_json
 from perturb.schemas.dialects.markups.results import unwrapped
 from perturb.schemas.dialects.writers.losses import Loss, UnfitError, up_to_last_reply
 from perturb.schemas.dialects.writers.turns import Results, assistant_text, call_object, turns
-from perturb.schemas.model import Message, Trajectory
+from perturb.schemas.model import Message, Tool, Trajectory
 from perturb.schemas.rows import tool_dict
 
 _PROMPTS = ("human", "observation")
+_MEDIA = ("<image>", "<video>", "<audio>")
 
 
 def write_sharegpt(trajectory: Trajectory, losses: set[Loss]) -> dict[str, Any]:
+    """One bare call a turn is all that every template can read."""
+    messages = tuple(_single_calls(trajectory.messages, losses))
+    return write_tagged_sharegpt(replace(trajectory, messages=messages), losses)
+
+
+def write_tagged_sharegpt(trajectory: Trajectory, losses: set[Loss]) -> dict[str, Any]:
+    """For templates that know `<think>`, `<tool_call>` and parallel calls, such as Qwen's."""
     system, dialogue = _opening(trajectory.messages, losses)
     written: list[dict[str, str]] = []
     for turn in turns(up_to_last_reply(dialogue, losses), losses):
@@ -28,7 +38,9 @@ def write_sharegpt(trajectory: Trajectory, losses: set[Loss]) -> dict[str, Any]:
             raise UnfitError("the user speaks straight after a tool's result")
         else:
             raise UnfitError("two assistant turns follow each other")
-    tools = [tool_dict(tool)["function"] for tool in trajectory.tools]
+    if any(mark in turn["value"] for turn in written for mark in _MEDIA):
+        raise UnfitError("a turn holds a tag that LLaMA-Factory takes for an image, video or sound")
+    tools = [_printable(tool, losses) for tool in trajectory.tools]
     return {
         "conversations": written,
         "system": system,
@@ -40,6 +52,39 @@ def dataset_info(file_name: str) -> dict[str, Any]:
     """The entry of `dataset_info.json` that describes a file of these records."""
     columns = {"messages": "conversations", "system": "system", "tools": "tools"}
     return {"file_name": file_name, "formatting": "sharegpt", "columns": columns}
+
+
+def _single_calls(messages: Sequence[Message], losses: set[Loss]) -> Iterator[Message]:
+    for index, message in enumerate(messages):
+        if not (calls := message.tool_calls):
+            yield from [message] * (message.role != "tool")
+            continue
+        if message.content or message.reasoning:
+            losses.add(Loss.beside_calls)
+        answers = {m.tool_call_id: m for m in messages[index + 1 : index + 1 + len(calls)]}
+        if len(calls) > 1:
+            losses.add(Loss.parallel_calls if answers else Loss.unanswered_calls)
+        for call in calls if answers else calls[:1]:
+            yield replace(message, content="", reasoning=None, tool_calls=(call,))
+            if answers:
+                yield answers[call.id]
+
+
+def _printable(tool: Tool, losses: set[Loss]) -> dict[str, Any]:
+    """The default template needs `properties`, an `enum` of text, and one schema in `items`."""
+
+    def parameter(schema: Any) -> dict[str, Any]:
+        kept = dict(schema) if isinstance(schema, dict) else {}
+        enum, items = kept.get("enum") or [], kept.get("items") or {}
+        fits = {"enum": all(isinstance(v, str) for v in enum), "items": isinstance(items, dict)}
+        if moved := {key: kept.pop(key) for key in fits if not fits[key]}:
+            losses.add(Loss.schema_parts)
+            kept["description"] = f"{kept.get('description', '')} {spaced_json(moved)}".lstrip()
+        return kept
+
+    written: dict[str, Any] = tool_dict(tool)["function"]
+    properties = {name: parameter(schema) for name, schema in tool.properties.items()}
+    return written | {"parameters": written["parameters"] | {"properties": properties}}
 
 
 def _opening(messages: Sequence[Message], losses: set[Loss]) -> tuple[str, Sequence[Message]]:
@@ -66,17 +111,13 @@ def _turn(turn: Message | Results, losses: set[Loss]) -> tuple[str, str]:
         return "observation", _folded(turn)
     if turn.role == "user":
         return "human", turn.content
-    if turn.weight == 0:
-        raise UnfitError("a turn of weight 0 would be learned; use prompt-completion")
     if turn.weight not in (None, 1):
         losses.add(Loss.weights)
     if not turn.tool_calls:
         return "gpt", assistant_text(turn, "", losses)
     objects = [call_object(call) for call in turn.tool_calls]
-    # LLaMA-Factory finds its tags by search, even inside a string, so `<` is escaped there.
-    calls = spaced_json(objects if len(objects) > 1 else objects[0])
-    for tag in ("tool_call>", "/tool_call>", "think>", "/think>"):
-        calls = calls.replace(f"<{tag}", f"\\u003c{tag}")
+    # LLaMA-Factory finds each template's tags by search, even inside a string, so `<` is escaped.
+    calls = spaced_json(objects if len(objects) > 1 else objects[0]).replace("<", "\\u003c")
     if "<tool_call>" in (turn.reasoning or ""):
         raise UnfitError("an assistant turn's text holds one of the format's own tags")
     tagged = f"<tool_call>{calls}</tool_call>" if turn.content.strip() else calls

@@ -34,6 +34,8 @@ def call_object(call: ToolCall) -> dict[str, Any]:
 def assistant_text(message: Message, calls: str, losses: set[Loss]) -> str:
     """Reasoning, prose, then `calls`."""
     text = message.content
+    if message.weight == 0:
+        raise UnfitError("a turn of weight 0 would be learned; use prompt-completion or openai")
     if any(tag in text for tag in _MARKUP) or "</think>" in (message.reasoning or ""):
         raise UnfitError("an assistant turn's text holds one of the format's own tags")
     if calls and text != text.strip():

@@ -14,6 +14,7 @@ from perturb.pipeline.cli import main
 from perturb.pipeline.export.formats import FORMATS
 from perturb.schemas.dialects import read_record
 from perturb.schemas.dialects.writers import Loss
+from perturb.schemas.errors import PerturbError
 from tests.pipeline.export.support import records_of
 from tests.schemas.dialects.records import say
 
@@ -56,7 +57,7 @@ def test_sharegpt_alternates_and_joins_an_existing_dataset_info(
     built: Path, tmp_path: Path, capsys: pytest.CaptureFixture[str]
 ) -> None:
     (tmp_path / "dataset_info.json").write_text('{"mine": {"file_name": "mine.json"}}')
-    assert export(built, "sharegpt", tmp_path / "tools.json") == 0
+    assert export(built, "sharegpt-tagged", tmp_path / "tools.json") == 0
     info = json.loads((tmp_path / "dataset_info.json").read_text())
     assert list(info) == ["mine", "tools", "tools_test"]
     assert "tools, tools_test" in capsys.readouterr().out
@@ -104,13 +105,23 @@ def test_a_turn_of_weight_zero_is_never_learned(tmp_path: Path) -> None:
 
     report = export_dataset(built, tmp_path / "openai.jsonl", format="openai")
     assert records_of(tmp_path / "openai.jsonl") == [{"messages": record["messages"][:-1]}]
-    assert report.losses == {Loss.closing_turns: 1}
-    export_dataset(built, tmp_path / "turns.jsonl", format="prompt-completion")
+    assert report.losses == {Loss.closing_turns: 1, Loss.unlearned_turns: 1}
+    turns = export_dataset(built, tmp_path / "turns.jsonl", format="prompt-completion")
+    assert turns.losses == report.losses
     (only,) = records_of(tmp_path / "turns.jsonl")
     assert only["completion"] == [say("assistant", "06:12.")]
     assert only["prompt"] == [ask, say("assistant", "Never."), ask]
-    assert export(built, "sharegpt", tmp_path / "none") == 1
+    for format in FORMATS.keys() - {"openai", "prompt-completion", "preference"}:
+        with pytest.raises(PerturbError, match=r"weight 0 would be learned.* \(1\)"):
+            export_dataset(built, tmp_path / "none", format=format)
     assert not (tmp_path / "none").exists()
+
+
+def test_help_lists_every_format(capsys: pytest.CaptureFixture[str]) -> None:
+    assert main(["export", "--help"]) == 0
+    assert FORMATS.keys() <= set(
+        re.findall(r"[\w-]+", re.sub(r"-\s+", "-", capsys.readouterr().out))
+    )
 
 
 @pytest.mark.parametrize(

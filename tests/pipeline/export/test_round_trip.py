@@ -24,7 +24,7 @@ def clean(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFacto
     return folder
 
 
-@pytest.mark.parametrize("format", ["openai", "sharegpt", "hermes"])
+@pytest.mark.parametrize("format", ["openai", "sharegpt", "sharegpt-tagged", "hermes"])
 def test_round_trip(clean: Path, tmp_path: Path, format: str) -> None:
     report = export_dataset(clean, tmp_path / "out", format=format, split="train")
     build_dataset(tmp_path / "out", tmp_path / "again", alpha=0, test_size=0, workers=1)

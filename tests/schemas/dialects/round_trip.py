@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from msgspec.structs import replace
+
 from perturb.schemas import Trajectory
 from perturb.schemas.dialects.pairing import in_call_order
 from perturb.schemas.dialects.writers import Loss
@@ -28,9 +30,24 @@ def _comparable(trajectory: Trajectory, losses: Collection[Loss]) -> tuple[Any, 
         messages = [m for i, m in enumerate(messages) if i >= start or m.role == "system"]
     if Loss.joined_turns in losses:
         messages.sort(key=lambda message: message.role != "system")
+    if Loss.beside_calls in losses:
+        messages = [replace(m, content="", reasoning=None) if m.tool_calls else m for m in messages]
+    if Loss.unanswered_calls in losses:
+        messages[-1] = replace(messages[-1], tool_calls=messages[-1].tool_calls[:1])
+    if Loss.parallel_calls in losses:  # each call's result is compared with it below
+        messages = [
+            replace(message, tool_calls=calls)
+            for message in messages
+            for calls in [(call,) for call in message.tool_calls] or [()]
+            if message.role != "tool"
+        ]
     turns: list[dict[str, Any]] = []
     for message in messages:
-        if Loss.joined_turns in losses and turns and turns[-1]["role"] == message.role != "tool":
+        if (
+            Loss.joined_turns in losses
+            and turns
+            and turns[-1]["role"] == message.role in ("system", "user")
+        ):
             turns[-1]["content"] += f"\n\n{message.content}"
             continue
         is_trimmed = message.tool_calls and Loss.blank_edges in losses
@@ -50,6 +67,8 @@ def _comparable(trajectory: Trajectory, losses: Collection[Loss]) -> tuple[Any, 
                 "weight": Loss.weights in losses or message.weight in (None, 1) or message.weight,
             }
         )
+    if Loss.schema_parts in losses:
+        return turns, [(t.name, t.description, list(t.properties)) for t in trajectory.tools]
     # OpenAI wants `items` in every array, and an empty one means the same as none.
     return turns, [
         (named(t.name), t.description, repr(t.parameters).replace(", 'items': {}", ""))

@@ -14,6 +14,7 @@ from perturb.schemas.dialects.writers import (
     write_hermes,
     write_openai,
     write_sharegpt,
+    write_tagged_sharegpt,
 )
 from tests.schemas.dialects.round_trip import assert_same
 from tests.schemas.dialects.test_fuzz import EXAMPLES
@@ -59,7 +60,9 @@ def random_trajectory(rng: Random) -> Trajectory:
     return Trajectory(tuple(messages + [Message("user", "Bye.")] * rng.randint(0, 1)), TOOLS)
 
 
-@pytest.mark.parametrize("write", [write_openai, write_sharegpt, write_hermes])
+@pytest.mark.parametrize(
+    "write", [write_openai, write_sharegpt, write_tagged_sharegpt, write_hermes]
+)
 def test_round_trip(write: Writer) -> None:
     written = 0
     for seed in range(EXAMPLES):
@@ -85,6 +88,8 @@ ASK, DONE = Message("user", "Tide?"), Message("assistant", "Done.")
         (write_sharegpt, (ASK, DONE, Message("system", "Now be brief."), ASK, DONE)),
         (write_sharegpt, (ASK, Message("assistant", "Wrong.", weight=0), ASK, DONE)),
         (write_sharegpt, (CALL, RESULT, DONE, ASK, DONE)),
+        (write_sharegpt, (Message("user", "What is <image>?"), DONE)),
+        (write_hermes, (ASK, Message("assistant", "Wrong.", weight=0), ASK, DONE)),
         (write_hermes, (ASK, Message("assistant", "Use <tool_call>."))),
         (write_openai, (ASK, Message("assistant", "Wrong.", weight=0))),
     ],
@@ -101,3 +106,32 @@ def test_a_plain_row_loses_nothing_in_openai_and_only_ids_in_the_others() -> Non
     for write in (write_openai, write_sharegpt, write_hermes):
         write(trajectory, losses := set[Loss]())
         assert losses == (set() if write is write_openai else {Loss.call_ids})
+
+
+def test_sharegpt_has_one_bare_call_a_turn() -> None:
+    calls = ToolCall("a", "get_tide", {"q": "<think>"}), ToolCall("b", "get_tide", {})
+    turn, other = (
+        Message("assistant", "Wait.", calls, reasoning="Hm."),
+        Message("tool", "9", (), "b"),
+    )
+    record = write_sharegpt(
+        Trajectory((ASK, turn, other, RESULT, turn), TOOLS), losses := set[Loss]()
+    )
+    _, first, result, second, late, last = (turn["value"] for turn in record["conversations"])
+    assert json.loads(first) == {"name": "get_tide", "arguments": {"q": "<think>"}}
+    assert (result, json.loads(second)["arguments"], late, last) == ("06:12", {}, "9", first)
+    assert losses == {Loss.call_ids, Loss.beside_calls, Loss.parallel_calls, Loss.unanswered_calls}
+
+
+def test_sharegpt_schemas_can_be_printed_and_keep_their_meaning() -> None:
+    properties = {"n": {"enum": [1, 2]}, "pair": {"items": [{}]}, "any": True, "s": {"enum": ["a"]}}
+    tools = Tool("f", "", {"properties": properties}), Tool("g", "", {"type": "object"})
+    record = write_sharegpt(Trajectory((ASK, DONE), tools), losses := set[Loss]())
+    first, second = (tool["parameters"]["properties"] for tool in json.loads(record["tools"]))
+    assert first == {
+        "n": {"description": '{"enum": [1, 2]}'},
+        "pair": {"description": '{"items": [{}]}'},
+        "any": {},
+        "s": {"enum": ["a"]},
+    }
+    assert (second, losses) == ({}, {Loss.schema_parts})
