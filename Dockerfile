@@ -1,5 +1,5 @@
 # One image for the command line, Dataflow workers and the Flex Template launcher (docs/guides/scaling.md).
-# tests/pipeline/beam/scale/test_image.py holds these versions to uv.lock.
+# tests/pipeline/beam/scale/test_image.py holds these versions to uv.lock and to the launcher's check.
 FROM apache/beam_python3.11_sdk:2.78.0 AS beam
 # Only the launcher's binary is taken from this image.
 # hadolint ignore=DL3007

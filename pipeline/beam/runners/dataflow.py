@@ -1,8 +1,11 @@
 """Runs the graph as a Dataflow job, which needs no launcher once it is submitted."""
 
 import logging
+import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 from typing import Any
 
 from perturb.pipeline.beam.runners.base import Runner, parse_options
@@ -15,6 +18,9 @@ from perturb.schemas.errors import PerturbError, UsageError
 
 _log = logging.getLogger(__name__)
 _WAYS_TO_INSTALL = ("sdk_container_image", "extra_packages", "setup_file", "requirements_file")
+IMAGE_VERSIONS = ("3.11", "2.78.0")  # of Python and Beam in the Dockerfile
+# As in apache/beam_python3.11_sdk:2.78.0, or in a tag of python3.11-beam2.78.0.
+_NAMED_VERSIONS = re.compile(r"python(3\.\d+)(?:_sdk:|-beam)(\d+\.\d+\.\d+)")
 _OUR_ERROR = re.compile(r"^perturb\.[\w.]+: (.*?)(?: \[while running '.*)?$", re.MULTILINE)
 
 
@@ -32,6 +38,8 @@ class Dataflow(Runner):
         # Left to itself, Beam would ask gcloud for a region and create a bucket.
         if missing := list(_missing(given)):
             raise UsageError(f"--runner dataflow needs, after --: {', '.join(missing)}")
+        if image := given["sdk_container_image"] or given["worker_harness_container_image"]:
+            _check_versions(image)
         self.is_dry_run = bool(given["dry_run"])
 
     def check(self, inputs: Sequence[str], folder: Folder) -> None:
@@ -90,6 +98,25 @@ class Dataflow(Runner):
         except Exception as error:  # the job may well go on, so it keeps its claim
             raise PerturbError(f"lost sight of {job}: {reason_of(error)}") from None
         build.claim.is_handed_over = False
+
+
+def _check_versions(image: str) -> None:
+    """Beam's workers refuse a graph from other versions, but only once they run and are paid for.
+
+    Without an image of the user's, Dataflow picks one that matches.
+    """
+    named = _NAMED_VERSIONS.search(image)
+    if not named and "FLEX_TEMPLATE_PYTHON_PY_FILE" in os.environ:  # we run in the image itself
+        return
+    python, beam = named.groups() if named else IMAGE_VERSIONS
+    ours = f"{sys.version_info.major}.{sys.version_info.minor}", version("apache-beam")
+    if (python, beam) != (ours[0], ours[1].partition("rc")[0]):
+        other = f". If the image has our versions, tag it python{ours[0]}-beam{ours[1]}"
+        raise UsageError(
+            f"{image if named else 'an image built from the Dockerfile'} has Python {python} and "
+            f"Beam {beam}, so its workers would refuse a job from this Python {ours[0]} and Beam "
+            f"{ours[1]}; launch from inside the image, or install its versions{other * (not named)}"
+        )
 
 
 def _missing(given: dict[str, Any]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from perturb.pipeline.beam.runners.dataflow import Dataflow
+from perturb.schemas.errors import UsageError
 from tests.pipeline.beam.scale.conftest import new_machine
 from tests.pipeline.beam.scale.servers import start_gcs
 from tests.pipeline.beam.scale.support import PERTURB, unnamed
@@ -22,11 +24,12 @@ except ModuleNotFoundError:
 pytestmark = pytest.mark.skipif(not HAS_EXTRA, reason="needs the dataflow extra")
 
 STAND_IN = sys.executable, Path(__file__).with_name("dataflow_stand_in.py")
+PYTHON = f"3.{sys.version_info.minor}"
 # With all of these, Beam has nothing to look up.
 BEAM = (
     *("--no_auth", "--project=example-project", "--region=us-central1"),
     *("--temp_location=gs://example-bucket/tmp", "--sdk_location=container"),
-    "--sdk_container_image=example/perturb:1",
+    f"--sdk_container_image=example/perturb:python{PYTHON}-beam{version('apache-beam')}",
 )
 PLUGIN = """
 from perturb.transforms.registry import BUILT_IN
@@ -55,6 +58,27 @@ def test_what_is_missing_is_named_before_any_work(perturb, out):
     assert "--num_workers" in refusal(*BEAM, "--num_workers=many")
     assert "workers cannot reach sample" in refusal(*BEAM)
     assert not out.exists()
+
+
+def test_an_image_of_other_versions_is_refused_before_any_work(monkeypatch):
+    def launch(image):
+        return Dataflow(None, [*BEAM, f"--sdk_container_image={image}"])
+
+    beam, constant = version("apache-beam"), f"{Dataflow.__module__}.IMAGE_VERSIONS"
+    monkeypatch.setattr(constant, (PYTHON, beam))
+    launch("example/perturb:1")
+    with pytest.raises(UsageError, match=r"has Python 3\.9 and"):
+        launch(f"apache/beam_python3.9_sdk:{beam}")
+    with pytest.raises(UsageError, match=r"and Beam 2\.1\.0, so"):
+        launch(f"example/perturb:python{PYTHON}-beam2.1.0")
+    monkeypatch.setattr(constant, ("3.9", beam))
+    with pytest.raises(
+        UsageError, match=f"Dockerfile has Python 3.9 .* tag it python{PYTHON}-beam"
+    ):
+        launch("example/perturb:1")
+    launch(f"example/perturb:python{PYTHON}-beam{beam}")
+    monkeypatch.setenv("FLEX_TEMPLATE_PYTHON_PY_FILE", "launch.py")
+    launch("example/perturb:1")
 
 
 def test_dry_run_writes_nothing(machine, out):

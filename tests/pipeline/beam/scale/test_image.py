@@ -10,6 +10,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from perturb.pipeline import cli
+from perturb.pipeline.beam.runners.dataflow import IMAGE_VERSIONS
 from perturb.pipeline.cli import flex_template
 from tests.corpora import ROOT
 
@@ -21,6 +22,13 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 def test_beam_is_the_locked_release():
     locked = [one["version"] for one in LOCK["package"] if one["name"] == "apache-beam"]
     assert re.findall(r"^FROM apache/beam_\S+:(\S+)", DOCKERFILE, re.MULTILINE) == locked
+
+
+def test_the_launcher_knows_the_versions_of_the_image():
+    assert re.findall(r"^FROM apache/beam_python(\S+)_sdk:(\S+)", DOCKERFILE, re.M) == [
+        IMAGE_VERSIONS
+    ]
+    assert "FLEX_TEMPLATE_PYTHON_PY_FILE=" in DOCKERFILE
 
 
 def test_every_stage_has_one_python_that_the_lock_supports():
