@@ -60,6 +60,8 @@ def open_cache(folder: str | None) -> Iterator[Cache]:
     problem = f"cannot use the rewrite cache {path}: {{}}; --rewrite-cache names another folder"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():  # closing a database that is in use would drop its locks
+            path.touch(0o600)  # it holds text from the corpus
     except OSError as error:
         raise PerturbError(problem.replace("{}", str(error.strerror))) from None
     try:

@@ -86,7 +86,7 @@ class ChatClient:
             base_url=url,
             api_key="unused",  # only the connection holds the key, so the library cannot log it
             max_retries=_RETRIES,
-            http_client=Connection(self.key, timeout, caller.most_megabytes),
+            http_client=Connection(self.key.headers(url), timeout, caller.most_megabytes),
         )
 
     def close(self) -> None:
@@ -213,7 +213,7 @@ class ChatClient:
         status, caller = answer.status, self._caller
         said = f"answered {status}"
         if status in (401, 403):  # such a body tends to quote the key
-            if self.key.variable:
+            if self.key.headers(self._url):
                 return self.error(f"{said}; check the key in {self.key.variable}")
             return self.error(f"{said}; put its key in PERTURB_API_KEY")
         if 300 <= status < 400:

@@ -7,7 +7,6 @@ from typing import Any
 
 import httpx2
 
-from perturb.pipeline.models.endpoint.key import ApiKey
 from perturb.pipeline.models.endpoint.replies import Rejection, read_answer
 
 _RATE_LIMIT = re.compile(r'rate_limit|"code": "?429')
@@ -24,8 +23,8 @@ class Connection(httpx2.Client):
     A response's extensions hold its `answer`, as `read_answer` gives it.
     """
 
-    def __init__(self, key: ApiKey, timeout: float, most_megabytes: int) -> None:
-        headers = {"Content-Type": "application/json", **key.headers()}
+    def __init__(self, headers: dict[str, str], timeout: float, most_megabytes: int) -> None:
+        headers = {"Content-Type": "application/json", **headers}
         super().__init__(headers=headers, timeout=timeout, limits=httpx2.Limits())
         self._seconds, self._most_bytes = timeout, most_megabytes << 20
 

@@ -2,10 +2,12 @@
 
 import os
 import re
+from urllib.parse import urlsplit
 
 from perturb.schemas.errors import UsageError
 
 _VARIABLES = ("PERTURB_API_KEY", "OPENAI_API_KEY")
+_OWN_HOSTS = re.compile(r"(?:[\w-]+\.)?api\.openai\.com|localhost|127[\d.]+|::1|0\.0\.0\.0")
 _PIECE = 8  # servers echo keys cut short or masked, so a part counts as the key
 
 
@@ -22,8 +24,15 @@ class ApiKey:
         whole = rf"(?<!\w){re.escape(key)}(?!\w)" if key else "(?!)"
         self._pieces = re.compile("|".join(pieces) or whole, re.IGNORECASE)
 
-    def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self._key}"} if self._key else {}
+    def headers(self, url: str) -> dict[str, str]:
+        """OpenAI's key is in many shells, and must not reach every server that is tried."""
+        host = urlsplit(url).hostname or ""
+        is_meant = (
+            self.variable == _VARIABLES[0]
+            or _OWN_HOSTS.fullmatch(host)
+            or host in re.split("[/:]", os.environ.get("OPENAI_BASE_URL", "").lower())
+        )
+        return {"Authorization": f"Bearer {self._key}"} if self._key and is_meant else {}
 
     def is_whole_in(self, text: str) -> bool:
         return len(self._key) > _PIECE and self._key in text

@@ -10,6 +10,7 @@ from perturb.pipeline import evaluate_agent
 from perturb.pipeline.live.environment import Environment
 from perturb.pipeline.live.episode import Episode, play
 from perturb.pipeline.models.endpoint.agent import EndpointAgent
+from perturb.pipeline.models.endpoint.key import ApiKey
 from perturb.pipeline.models.malformed import MALFORMED
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
@@ -218,6 +219,24 @@ def test_error_does_not_wait_for_slower_requests(server, connect):
     server.answer = answer
     with pytest.raises(PerturbError, match="answered 401"):
         connect().act([dialogue(), dialogue("bad")])
+
+
+@pytest.mark.parametrize(
+    ("variable", "host", "is_sent"),
+    [
+        ("OPENAI_API_KEY", "api.openai.com", True),
+        ("OPENAI_API_KEY", "127.0.0.1:8000", True),
+        ("OPENAI_API_KEY", "gateway.example", True),
+        ("OPENAI_API_KEY", "vendor.example", False),
+        ("OPENAI_API_KEY", "api.openai.com.example", False),
+        ("PERTURB_API_KEY", "vendor.example", True),
+    ],
+)
+def test_openais_key_is_for_no_other_vendor(monkeypatch, variable, host, is_sent):
+    monkeypatch.delenv("PERTURB_API_KEY", raising=False)
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.example/v1")
+    monkeypatch.setenv(variable, KEY)
+    assert bool(ApiKey().headers(f"https://{host}/v1")) == is_sent
 
 
 def test_url_cannot_hold_a_password(server):
