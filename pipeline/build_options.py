@@ -16,6 +16,8 @@ from perturb.pipeline.options import Option, declared
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
 
+# What the manifest has in place of a private value of `--keep`.
+WITHHELD = "WITHHELD"
 _Several = (list, tuple, set, frozenset)
 
 
@@ -78,7 +80,9 @@ class BuildOptions(Struct, frozen=True, kw_only=True):
     include_failed: Annotated[
         bool, Option("", "Also read the runs that their log marks as failed.")
     ] = False
-    group_by: Annotated[str | None, Option("FIELD", "Records that share it share a split.")] = None
+    group_by: Annotated[
+        str | None, Option("FIELD", "Records that share it share a split.", "task or conversation")
+    ] = None
     dedup: Annotated[bool, Option("", "Drop sources whose dialogue and tools came before.")] = False
     allow_secrets: Annotated[bool, Option("", "Keep credentials, and do not replace them.")] = False
     redact: Annotated[

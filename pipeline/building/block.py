@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from perturb.pipeline.building.counters import Counters
 from perturb.pipeline.building.selection import Balance, Candidate, Cells, Selector
 from perturb.pipeline.building.settings import BuildSettings
+from perturb.pipeline.building.unseen_ids import calls_with_unseen_ids
 from perturb.pipeline.inputs.fields import scalar_paths
 from perturb.pipeline.inputs.files import InputFile, Piece
 from perturb.pipeline.inputs.reader import Entry, Reader
-from perturb.schemas import jsontext
 from perturb.schemas.errors import RecordError
-from perturb.schemas.identity import stable_fraction
 from perturb.schemas.model import Source, Split
 from perturb.schemas.rows import Row, encode_row
 from perturb.transforms import Draw, Perturber
@@ -92,30 +92,24 @@ def _admit(record: InputRecord, settings: BuildSettings, block: BuiltBlock) -> C
     counters.add("read")
     _count_fields(entry, settings.reader, counters)
     if entry.error:
-        _reject(record, entry.error, block)
+        _reject(record, block)
     elif entry.source is None or record.is_duplicate:
         counters.add("filtered")
         counters.add("duplicates", count=record.is_duplicate)
+        if entry.failed_by:
+            counters.add("failed_run", entry.failed_by)
     else:
         try:
             return _candidate(record, entry.source, settings, counters)
         except RecordError as error:
-            _reject(record, error, block)
+            _reject(replace(record, entry=settings.reader.rejected(entry, error)), block)
     return None
-
-
-def split_of(source: Source, group: Any, of_file: Split | None, test_size: float) -> Split:
-    key = source.source_id if group is None else jsontext.scalar_text(group)
-    is_test = stable_fraction("split", key) < test_size
-    return source.split or of_file or ("test" if is_test else "train")
 
 
 def _candidate(
     record: InputRecord, source: Source, settings: BuildSettings, counters: Counters
 ) -> Candidate:
-    group_by = settings.reader.group_by
-    group = record.entry.fields.get(group_by) if group_by else None
-    split = split_of(source, group, record.split, settings.options.test_size)
+    split, split_by = settings.splitter.place(record.entry, record.split)
     provenance = {"file": record.file, **record.place, "dialect": source.dialect, "split": split}
     row = Row(
         id=record.id,
@@ -129,14 +123,20 @@ def _candidate(
     counters.add("dialect", source.dialect)
     for repair in source.repairs:
         counters.add("repair", repair)
-    counters.add("split_as_told", count=bool(group is not None or record.split or source.split))
-    counters.add("ungrouped", count=bool(group_by) and group is None)
-    reward = source.metadata.get("reward")
-    counters.add("failed_reward", count=isinstance(reward, int | float) and reward <= 0)
+    counters.add("split_by", split_by)
+    clean = source.original or source.trajectory
+    unlearned = sum(m.weight == 0 and m.role == "assistant" for m in clean.messages)
+    counters.add("unlearned_turns", count=unlearned)
+    counters.add("calls", count=len(clean.steps))
+    if unseen := calls_with_unseen_ids(clean):
+        counters.add("unseen_id_calls", count=unseen)
+        counters.first_unseen_id = counters.first_unseen_id or record.id
     return candidate
 
 
-def _reject(record: InputRecord, error: RecordError, block: BuiltBlock) -> None:
+def _reject(record: InputRecord, block: BuiltBlock) -> None:
+    error = record.entry.error
+    assert error
     reason = str(error).encode(errors="backslashreplace").decode()
     line = {"source": record.file, **record.place, "kind": error.kind, "reason": reason}
     block.rejects.append(line | {"record": record.entry.record})

@@ -9,13 +9,14 @@ Key = tuple[str, ...]
 
 
 class Counters(Struct):
-    """`examples` holds the first reject of each kind."""
+    """`examples` holds the first reject of each kind, and `first_unseen_id` a record's id."""
 
     counts: dict[Key, int] = field(default_factory=dict)
     shards: list[Shard] = field(default_factory=list)
     rejected_files: list[str] = field(default_factory=list)
     examples: dict[str, str] = field(default_factory=dict)
     fields_seen: set[str] = field(default_factory=set)
+    first_unseen_id: str = ""
 
     def add(self, *key: str, count: int = 1) -> None:
         self.counts[key] = self.counts.get(key, 0) + count
@@ -35,4 +36,5 @@ class Counters(Struct):
         self.shards += later.shards
         self.rejected_files += later.rejected_files
         self.fields_seen |= later.fields_seen
+        self.first_unseen_id = self.first_unseen_id or later.first_unseen_id
         self.examples = later.examples | self.examples

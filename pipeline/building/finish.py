@@ -12,6 +12,7 @@ from perturb.pipeline.building.plan import VERSION, Plan
 from perturb.pipeline.building.warnings import build_warnings
 from perturb.pipeline.dataset.manifest import Counts, Manifest, Rejects, Rewrites, TransformCounts
 from perturb.pipeline.dataset.overlap import overlap_warning
+from perturb.pipeline.inputs.fields import FIRST_REQUEST, SOURCE_ID
 from perturb.pipeline.models.endpoint.address import model_label
 from perturb.pipeline.rewrite.replies import note_finished
 from perturb.pipeline.rewrite.settings import RewriteSettings
@@ -43,8 +44,9 @@ def finish(reports: Mapping[int, Counters], handle: BuildHandle) -> Manifest:
         if abandon(folder, rejects) and rejects:
             failure = PerturbError(f"{failure} (see rejected/ in the output folder)")
         raise failure
-    # Only a group or a file can put equal dialogues into two splits.
-    if counters.total("split_as_told") and (overlap := overlap_warning(folder, manifest.shards)):
+    # Equal dialogues have equal openings, so only an id or the user's own split can part them.
+    may_overlap = manifest.split_by.keys() - {FIRST_REQUEST, SOURCE_ID}
+    if may_overlap and (overlap := overlap_warning(folder, manifest.shards)):
         manifest.warnings.append(overlap)
     commit(folder, manifest)
     release(folder, handle.token)
@@ -56,7 +58,8 @@ def finish(reports: Mapping[int, Counters], handle: BuildHandle) -> Manifest:
 def _failures(manifest: Manifest, counters: Counters, plan: Plan) -> Iterator[PerturbError]:
     reader, counts = plan.settings.reader, manifest.counts
     for path in reader.wanted_fields:
-        if counts.read > counts.rejected and not counters.total("has_field", path):
+        has_sources = counts.read > counts.rejected + counts.failed
+        if has_sources and not counters.total("has_field", path):
             flag = "--keep" if path in reader.keep else "--group-by"
             by_depth = sorted(counters.fields_seen, key=lambda seen: ("." in seen, seen))
             seen = ", ".join(by_depth[:_MOST_FIELDS_NAMED]) or "none besides the dialogue"
@@ -70,7 +73,10 @@ def _failures(manifest: Manifest, counters: Counters, plan: Plan) -> Iterator[Pe
     if not counts.read:
         yield PerturbError("the inputs hold no records")
     if not counts.written:
-        fates = [f"{counts.filtered:,} did not match --keep"] if counts.filtered else []
+        unmatched, fields = counts.filtered - counts.failed, ", ".join([*manifest.failed_by][:5])
+        failed = f"{counts.failed:,} marked as failed (by {fields}), which --include-failed keeps"
+        fates = [f"{unmatched:,} did not match --keep"] if unmatched else []
+        fates += [failed] if counts.failed else []
         fates += [f"{counts.rejected:,} rejected: {rejects}"] if rejects else []
         yield PerturbError(f"nothing usable in {plural(counts.read, 'record')}; {'; '.join(fates)}")
     if plan.settings.options.strict and rejects:
@@ -102,6 +108,10 @@ def _manifest(counters: Counters, plan: Plan, recipe: Recipe) -> Manifest:
             perturbed=counters.total("perturbed"),
             with_call=counters.total("with_call"),
             duplicates=counters.total("duplicates"),
+            failed=sum(counters.breakdown("failed_run").values()),
+            calls=counters.total("calls"),
+            unseen_id_calls=counters.total("unseen_id_calls"),
+            unlearned_turns=counters.total("unlearned_turns"),
         ),
         families=counters.breakdown("family"),
         transforms={name: _transform_counts(counters, name) for name in names},
@@ -110,6 +120,9 @@ def _manifest(counters: Counters, plan: Plan, recipe: Recipe) -> Manifest:
         rejects={kind: Rejects(n, counters.examples[kind]) for kind, n in rejects.items()},
         dialects=counters.breakdown("dialect"),
         repairs=counters.breakdown("repair"),
+        failed_by=counters.breakdown("failed_run"),
+        split_by=counters.breakdown("split_by"),
+        first_unseen_id=counters.first_unseen_id,
         rewrites=_rewrites(counters, settings.rewrite) if settings.rewrite else None,
         warnings=[],
     )

@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perturb.pipeline.building.planning.hazards import sample_warnings
+from perturb.pipeline.building.planning.groups import with_splitter
+from perturb.pipeline.building.planning.hazards import private_values
 from perturb.pipeline.building.planning.index import SampledRecord, Unit, index_inputs
 from perturb.pipeline.building.planning.material import (
     Material,
@@ -78,9 +79,10 @@ def make_plan(
 ) -> Plan:
     reader = settings.reader
     units, sample = index_inputs(inputs.files, reader.limits, settings.options.copies, report)
+    records = [count for unit in units for count in unit.blocks]
+    settings = with_splitter(settings, sample, inputs.files if len(sample) < sum(records) else ())
     heads = head_sample(inputs.files, settings)
     material = learn_material(heads, reader)
-    records = [count for unit in units for count in unit.blocks]
     # With --dedup the graph sets the quotas, once it knows what is left.
     if len(records) > 1 and 0 < settings.alpha < 1 and not settings.options.dedup:
         perturber = make_perturber(settings, material)
@@ -93,7 +95,7 @@ def make_plan(
         material=material,
         inputs=[Input(file.name, file.size) for file in inputs.files],
         passed_over=inputs.passed_over,
-        warnings=list(sample_warnings(heads, inputs.files, settings)),
+        warnings=[] if settings.options.redact else list(private_values(heads)),
         terms=terms,
         units=units,
         quotas=quotas(units, targets, settings.options.copies),

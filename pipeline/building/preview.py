@@ -16,6 +16,8 @@ from perturb.pipeline.building.block import (
     records_in,
 )
 from perturb.pipeline.building.counters import Counters
+from perturb.pipeline.building.planning.groups import with_splitter
+from perturb.pipeline.building.planning.index import index_inputs
 from perturb.pipeline.building.planning.material import head_sample, learn_material, make_perturber
 from perturb.pipeline.building.selection import Balance
 from perturb.pipeline.building.settings import BuildSettings, resolve_settings
@@ -50,6 +52,10 @@ def preview_rows(
         raise UsageError("--rows must be 1 or more, and --skip 0 or more")
     settings = resolve_settings(options)
     files, reader = settings.discover(as_paths(inputs)).files, settings.reader
+    is_small = sum(file.size for file in files) <= _MOST_BYTES
+    units, sample = index_inputs(files if is_small else (), reader.limits, 1, lambda _: None)
+    is_whole = is_small and len(sample) == sum(sum(unit.blocks) for unit in units)
+    settings = with_splitter(settings, sample, () if is_whole else files)
     perturber = make_perturber(settings, learn_material(head_sample(files, settings), reader))
     preview = Preview(settings=settings)
     with closing(_records(files, reader, skip, preview)) as records:
@@ -92,7 +98,9 @@ def _add(block: BuiltBlock, preview: Preview) -> None:
             preview.rows.append(row)
         else:
             preview.obstacles.update(obstacles(row.draw))
-    if not block.rows:
+    if counters.breakdown("failed_run"):
+        preview.not_shown["marked as failed, which --include-failed shows"] += 1
+    elif not block.rows:
         preview.not_shown["rejected" if block.rejects else "filtered out"] += 1
     elif not counters.total("perturbed"):
         has_call = counters.total("with_call")

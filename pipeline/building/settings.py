@@ -1,15 +1,17 @@
 """Checks a build's options, and reads the files that they name, before any work starts."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perturb.pipeline.build_options import BuildOptions
+from perturb.pipeline.build_options import WITHHELD, BuildOptions
+from perturb.pipeline.building.splits import Splitter
 from perturb.pipeline.inputs.discovery import Inputs, discover
+from perturb.pipeline.inputs.fields import digest
 from perturb.pipeline.inputs.files import Limits
 from perturb.pipeline.inputs.reader import Reader
 from perturb.pipeline.inputs.tool_lists import load_tool_list
@@ -23,6 +25,8 @@ from perturb.transforms import Recipe, load_recipe
 from perturb.transforms.recipe_files import with_faults
 
 _DEFAULT_RECIPE = "paft"
+# The parts of a recipe that a user words, often by copying from a log.
+_WRITTEN = ("description", "faults", "wording")
 
 
 class BuildSettings(Struct, frozen=True, kw_only=True):
@@ -32,6 +36,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     recipe: dict[str, Any]
     alpha: float
     reader: Reader
+    splitter: Splitter
     rewrite: RewriteSettings | None
 
     def discover(self, locations: Sequence[str], output: Folder | None = None) -> Inputs:
@@ -40,7 +45,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
 
     def terms(self) -> dict[str, Any]:
         """The settings that the rows depend on, under the names that a user knows it by."""
-        options = self.options.for_manifest()
+        options = self.options.for_manifest() | {"keep": self.reader.keep}
         options |= {"seed": self.options.seed, "copies": self.options.copies, "alpha": self.alpha}
         if rewrite := self.rewrite:
             options |= {"rewrite_model": rewrite.model, "rewrite_kinds": ",".join(rewrite.kinds)}
@@ -62,21 +67,27 @@ def resolve_settings(keywords: Mapping[str, Any]) -> BuildSettings:
         dialect_named(options.dialect)
     if options.redact_pattern or options.redact_model:
         options = replace(options, redact=True)
+    redactor = _redactor(options)
     reader = Reader(
         dialect=options.dialect,
         messages_field=options.messages_field,
         tools_field=options.tools_field,
         tool_lists=tuple(map(load_tool_list, options.tools)),
-        keep=options.keep,
+        keep=_hiding(options.keep, redactor, digest),
+        include_failed=options.include_failed,
         group_by=options.group_by,
         limits=Limits(options.max_record_mb, options.max_depth, options.max_messages),
-        redactor=_redactor(options),
+        redactor=redactor,
     )
-    # The settings are stored in the output folder, so they keep no path or URL of a file.
+    # The settings are stored in the output folder, so they keep no path and nothing private.
     tool_files = tuple(file.replace(os.sep, "/").rpartition("/")[2] for file in options.tools)
+    keep = _hiding(options.keep, redactor, lambda _: WITHHELD)
     return BuildSettings(
-        options=replace(options, recipe=None, faults=(), tools=tool_files),
-        recipe=recipe.to_dict(),
+        options=replace(options, recipe=None, faults=(), tools=tool_files, keep=keep),
+        recipe={
+            k: _redacted(v, redactor) if k in _WRITTEN else v for k, v in recipe.to_dict().items()
+        },
+        splitter=Splitter(test_size=options.test_size, group_by=options.group_by),
         alpha=float(recipe.alpha),
         reader=reader,
         rewrite=resolve_rewrite(options),
@@ -92,6 +103,25 @@ def _redactor(options: BuildOptions) -> Redactor | None:
         personal=options.redact,
         credentials=not options.allow_secrets,
     )
+
+
+def _hiding(
+    keep: Mapping[str, Sequence[str]], redactor: Redactor | None, hide: Callable[[str], str]
+) -> dict[str, tuple[str, ...]]:
+    def stored(path: str, text: str) -> str:
+        field = {path.rpartition(".")[2]: text}  # a name such as `api_key` tells what it is
+        return hide(text) if redactor and redactor.redacted(field) != field else text
+
+    return {path: tuple(stored(path, text) for text in texts) for path, texts in keep.items()}
+
+
+def _redacted(value: Any, redactor: Redactor | None) -> Any:
+    """Only the texts change, as the keys and numbers are settings."""
+    if isinstance(value, dict):
+        return {key: _redacted(item, redactor) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, redactor) for item in value]
+    return redactor.redacted(value) if redactor and isinstance(value, str) else value
 
 
 def _recipe(options: BuildOptions) -> Recipe:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from perturb.pipeline.building.counters import Counters
 from perturb.pipeline.dataset.manifest import Manifest
+from perturb.pipeline.dataset.source_notes import OWN_SPLIT
 from perturb.pipeline.inputs.discovery import TOOL_LIST
 from perturb.pipeline.text import plural, share
 from perturb.schemas.dialects.layouts.own_rows import NAME as OWN_ROWS
@@ -20,11 +21,6 @@ def build_warnings(manifest: Manifest, counters: Counters) -> Iterator[str]:
                 f"{share(lost, lost + accepted)} of the model's rewrites were not usable, so most "
                 "wording is the built-in one; another --rewrite-model may do better."
             )
-    if failed := counters.total("failed_reward"):
-        yield (
-            f"{plural(failed, 'source')} with a reward of 0 or less will teach failed behaviour; "
-            "--keep reward=1 leaves them out."
-        )
     if inferred := manifest.repairs.get("tools_inferred"):
         lists = [name for name, reason in manifest.passed_over.items() if reason == TOOL_LIST]
         yield (
@@ -37,20 +33,16 @@ def build_warnings(manifest: Manifest, counters: Counters) -> Iterator[str]:
             f"--copies makes {plural(repeated, 'row')} exact repeats, as only a source's perturbed "
             "copies differ; a higher --alpha gives fewer."
         )
-    if ungrouped := counters.total("ungrouped"):
-        yield (
-            f"{plural(ungrouped, 'source')} without {manifest.options['group_by']!r} went to a "
-            "split by their own hash."
-        )
     for path in manifest.options["keep"]:
         counts = manifest.counts
         if (lacking := counts.read - counts.rejected - counters.total("has_field", path)) > 0:
             yield f"--keep also left out {plural(lacking, 'record')} without the field {path!r}."
     test_size = manifest.options["test_size"]
-    if test_size > 0 and "test" not in manifest.splits:
-        yield "No row fell in the test split, so it is left out; raise --test-size to get one."
-    if test_size < 1 and "train" not in manifest.splits:
-        yield "No row fell in the train split, so it is left out; lower --test-size to get one."
+    for split, is_wanted in (("test", test_size > 0), ("train", test_size < 1)):
+        if is_wanted and split not in manifest.splits:
+            is_told = manifest.split_by.keys() == {OWN_SPLIT}
+            why = "the records name their own split" if is_told else "there are too few groups"
+            yield f"No row fell in the {split} split, as {why}, so it is left out."
 
 
 def _missed_alpha(manifest: Manifest) -> Iterator[str]:

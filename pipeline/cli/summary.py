@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from perturb.pipeline.cli.terminal import say, say_table, say_wrapped
 from perturb.pipeline.dataset.manifest import Manifest, Rewrites, TransformCounts
+from perturb.pipeline.dataset.source_notes import REPLACED, source_notes
 from perturb.pipeline.text import plural, share
 
 _MOST_NAMES = 20
@@ -72,8 +73,9 @@ def _overview(manifest: Manifest) -> list[tuple[str, str]]:
             f"{plural(counts.read, 'record')} from {plural(len(manifest.inputs), 'file')}: "
             f"{counts.filtered:,} filtered out{duplicates}, {counts.rejected:,} rejected",
         ),
+        *source_notes(manifest).items(),
         ("Dialects", _listed(manifest.dialects)),
-        ("Repaired", _listed(manifest.repairs)),
+        ("Repaired", _listed({k: n for k, n in manifest.repairs.items() if k not in REPLACED})),
         *(("Passed over", f"{_some(names)} ({reason})") for reason, names in reasons.items()),
         (
             "Perturbed",

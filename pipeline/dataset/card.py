@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from perturb.data import ROOT
+from perturb.pipeline.build_options import WITHHELD
 from perturb.pipeline.dataset.card_header import front_matter
 from perturb.pipeline.dataset.diff.rows import diff_row, unified
 from perturb.pipeline.dataset.diff.spans import Folding
@@ -14,6 +15,8 @@ from perturb.pipeline.dataset.manifest import Manifest
 from perturb.pipeline.dataset.privacy import public_manifest, without_secrets
 from perturb.pipeline.dataset.reading import read_cells
 from perturb.pipeline.dataset.reproduction import reproduction
+from perturb.pipeline.dataset.source_notes import source_notes
+from perturb.pipeline.redaction.redactor import without_credentials
 from perturb.pipeline.storage import Folder
 from perturb.pipeline.text import printable, share
 from perturb.schemas.rows import Row, decode_row
@@ -31,6 +34,7 @@ def finished_card(
     """With the `folder` that holds the shards, the card shows one of the rows."""
     given, manifest = manifest.options, public_manifest(manifest)
     model = manifest.recipe.get("language", {}).get("spacy_model")
+    kept = (given.get("keep") or {}).values()
     body = _template().render(
         manifest=manifest,
         counts=manifest.counts,
@@ -40,7 +44,8 @@ def finished_card(
         license=manifest.options.get("license"),
         again=reproduction(manifest),
         needed=[*manifest.options.get("tools", ()), *filter(None, [model])],
-        is_cut=given != manifest.options,
+        is_cut=given != manifest.options or any(WITHHELD in texts for texts in kept),
+        notes=source_notes(manifest, lambda text: _code(without_secrets(text))),
         share=share,
     )
     files: dict[str, list[str]] = {
@@ -77,8 +82,12 @@ def _effort(cells: dict[str, Any]) -> tuple[bool, bool, int]:
 
 
 def _diff(row: Row) -> str:
-    lines = []
-    for sign, entry in unified(diff_row(row.original or row.trajectory, row.trajectory, _FOLDING)):
+    """A card is shown more widely than the rows, so it holds no credential even if they do."""
+    lines, (before, after) = (
+        [],
+        without_credentials((row.original or row.trajectory, row.trajectory)),
+    )
+    for sign, entry in unified(diff_row(before, after, _FOLDING)):
         first, *rest = without_secrets("".join(map(str, entry.text))).strip().split("\n")
         lines += [f"{sign} {entry.role:<10}{first}", *(f"{sign:<12}{line}" for line in rest)]
     return "\n".join(map(str.rstrip, lines))

@@ -39,9 +39,10 @@ class Input(Struct, frozen=True):
 
 
 class Counts(Struct, frozen=True):
-    """`written`, `perturbed` and `with_call` count rows, and the others records.
+    """`written`, `perturbed` and `with_call` count rows, and most of the others records.
 
-    `duplicates` are those of the filtered records that `--dedup` dropped.
+    `duplicates` and `failed` are among the filtered records. `calls`, `unseen_id_calls` and
+    `unlearned_turns` are counted in the accepted records, before any perturbation.
     """
 
     read: _Count = 0
@@ -51,6 +52,10 @@ class Counts(Struct, frozen=True):
     perturbed: _Count = 0
     with_call: _Count = 0
     duplicates: _Count = 0
+    failed: _Count = 0
+    calls: _Count = 0
+    unseen_id_calls: _Count = 0
+    unlearned_turns: _Count = 0
 
 
 class TransformCounts(Struct, frozen=True):
@@ -113,6 +118,9 @@ class Manifest(Struct, frozen=True, kw_only=True):
     rejects: dict[str, Rejects]
     dialects: dict[str, _Count]
     repairs: dict[str, _Count]
+    failed_by: dict[str, _Count] = {}
+    split_by: dict[str, _Count] = {}
+    first_unseen_id: str = ""
     rewrites: Rewrites | None = None
     warnings: list[str]
 

@@ -1,14 +1,26 @@
-"""Looks up fields of a record by dotted path, for `--keep` and `--group-by`."""
+"""The fields beside a dialogue: by dotted path for `--keep` and `--group-by`, and by meaning."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from typing import Any
 
+from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.model import Source
 
 MISSING: Any = object()
-FIRST_REQUEST = "first_request"  # what `--group-by` takes for a field, in records that lack it
+# What `--group-by` takes besides the fields of a record.
+FIRST_REQUEST, SOURCE_ID = "first_request", "source_id"
+LEXICON = read_toml("record_fields.toml")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+# `1,0` is a decimal, and `1,000` may be a thousand.
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?(?:\d+,(?!\d{3}\b)|0,)\d+\s*")
+_DIGEST = "sha256:"
+_DEEPEST = 4
 
 
 def first_request(source: Source) -> str | None:
@@ -33,16 +45,54 @@ def look_up(value: Any, path: str) -> Any:
 
 
 def matches(value: Any, wanted: str) -> bool:
-    """Whether `value` is what a user means by the text `wanted`: `1` is also 1.0 and true."""
-    if isinstance(value, bool):
-        return wanted.lower() in (("true", "1") if value else ("false", "0"))
+    """Whether `value` is what a user means by the text `wanted`: `1` is also 1.0, 1,0 and true."""
     if value is None:
         return wanted.lower() in ("null", "none")
     text = jsontext.scalar_text(value)
-    try:
-        return text == wanted or Decimal(text) == Decimal(wanted)
-    except InvalidOperation:
-        return False
+    if text == wanted or (wanted.startswith(_DIGEST) and digest(text) == wanted):
+        return True
+    return (number := number_in(text)) is not None and number == number_in(wanted)
+
+
+def digest(text: str) -> str:
+    """A form of a wanted value that still `matches`, and can be stored."""
+    return _DIGEST + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def number_in(text: str) -> Decimal | None:
+    """The number that a cell spells. True is 1 and false is 0."""
+    if (word := text.strip().lower()) in ("true", "false"):
+        return Decimal(word == "true")
+    with suppress(InvalidOperation):
+        number = Decimal(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+        return number if number.is_finite() else None
+    return None
+
+
+def words_of(text: str) -> str:
+    return " ".join(_WORD.findall(text)).lower()
+
+
+def run_fields(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str, Any]]:
+    """The path, meaning and value of each known field that describes the whole run."""
+    for key, value in fields.items():
+        meaning, is_holder = _meaning(key)
+        if meaning:
+            yield prefix + key, meaning, value
+        if is_holder and prefix.count(".") < _DEEPEST:
+            inner = jsontext.container(value) if isinstance(value, str) else value
+            if isinstance(inner, dict) and not inner.keys() & {"tool", "tool_name", "tool_call_id"}:
+                yield from run_fields(inner, f"{prefix}{key}.")
+
+
+@lru_cache(maxsize=4096)
+def _meaning(key: object) -> tuple[str | None, bool]:
+    """A table's column may be a whole path, such as `info.reward`."""
+    *outer, name = map(words_of, str(key).split("."))
+    if not set(outer) <= set(LEXICON["holders"]):
+        return None, False
+    known = (kind for kind, pattern in LEXICON["names"].items() if re.fullmatch(pattern, name))
+    return next(known, None), name in LEXICON["holders"]
 
 
 def scalar_paths(record: Mapping[str, Any], depth: int = 2) -> Iterator[str]:

@@ -1,18 +1,24 @@
 """The splits that a user has made already, which show in the names of files and folders."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from perturb.pipeline.inputs.fields import LEXICON, words_of
 from perturb.schemas.errors import unknown_choice
 from perturb.schemas.model import Split
 
 OTHER_SPLIT = "another split"
-_SPELLINGS = {
-    "train": "train training",
-    "validation": "validation valid val dev",
-    "test": "test testing eval evaluation heldout holdout",
-}
-_SPLITS = {word: split for split, words in _SPELLINGS.items() for word in words.split()}
+_SPLITS = {word: split for split, words in LEXICON["splits"].items() for word in words}
+_TOPICS, _FILLERS = LEXICON["file_names"]["topics"], LEXICON["file_names"]["fillers"]
+_SUFFIXES = re.compile(r"(?:\.(?:n?d?json\w*|[ct]sv|txt|traj|parquet|pq|arrow))(?:\.\w+)?$", re.I)
+_NUMBERING = re.compile(r"(?<![a-z0-9])(?:v\d+|(?=[a-f]*\d)[0-9a-f]+)(?![a-z0-9])", re.I)
+
+
+def split_named(value: object) -> Split | None:
+    """The side that the value of a record's own field names, such as `test` or `train_sft`."""
+    words = words_of(value).replace("held out", "heldout").split() if isinstance(value, str) else ()
+    said = {_SPLITS[word] for word in words if word in _SPLITS}
+    return None if not said else "train" if said == {"train"} else "test"
 
 
 def named_splits(paths: Mapping[str, str], wanted: str | None) -> dict[str, Split | None]:
@@ -23,7 +29,8 @@ def named_splits(paths: Mapping[str, str], wanted: str | None) -> dict[str, Spli
     """
     said = {name: _folder_split(path) for name, path in paths.items()}
     has_folders = len({*said.values()} - {None}) > 1
-    said = {name: (has_folders and split) or _split_in(name) for name, split in said.items()}
+    in_names = _splits_in(paths)
+    said = {name: (has_folders and split) or in_names.get(name) for name, split in said.items()}
     present = {split for split in said.values() if split}
     if wanted is not None and present:
         if (chosen := _SPLITS.get(wanted.lower())) not in present:
@@ -43,6 +50,22 @@ def _folder_split(path: str) -> str | None:
     return next(filter(None, map(_SPLITS.get, folders)), None)
 
 
-def _split_in(name: str) -> str | None:
-    words = re.findall("[a-z]+", name.lower())
-    return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), None)
+def _splits_in(names: Iterable[str]) -> dict[str, str]:
+    """A word names a split if it stands alone or last, or if only it tells two names apart.
+
+    So `dev_tools_agent` and `train_booking_agent` are topics, but `train_sft` and `dev_sft` not.
+    """
+    found, by_rest = {}, dict[tuple[str, ...], dict[str, str]]()
+    for name in names:
+        for part in _SUFFIXES.sub("", name).split("/"):
+            spelt = words_of(_NUMBERING.sub("", part)).split()
+            words = [word for word in spelt if word.isalpha() and word not in _FILLERS]
+            for at, word in enumerate(words):
+                if split := _SPLITS.get(word):
+                    by_rest.setdefault((*words[:at], "", *words[at + 1 :]), {})[name] = split
+                    if word == words[-1] and (not at or word not in _TOPICS):
+                        found[name] = split
+    for alike in by_rest.values():
+        if len(set(alike.values())) > 1:
+            found |= alike
+    return found

@@ -6,7 +6,15 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from perturb.pipeline.inputs.fields import FIRST_REQUEST, MISSING, first_request, look_up, matches
+from perturb.pipeline.inputs.failed_runs import failed_by
+from perturb.pipeline.inputs.fields import (
+    FIRST_REQUEST,
+    MISSING,
+    SOURCE_ID,
+    first_request,
+    look_up,
+    matches,
+)
 from perturb.pipeline.inputs.files import Limits, Piece
 from perturb.pipeline.inputs.parsing import check_depth, parse_piece, too_deep
 from perturb.pipeline.inputs.shapes import records_inside
@@ -17,7 +25,7 @@ from perturb.schemas.dialects.credentials import without_credentials
 from perturb.schemas.dialects.envelope import locate
 from perturb.schemas.dialects.traces import Conversation
 from perturb.schemas.errors import RecordError
-from perturb.schemas.model import Source, Tool
+from perturb.schemas.model import Message, Source, Tool
 
 
 class Entry(Struct, kw_only=True):
@@ -25,7 +33,9 @@ class Entry(Struct, kw_only=True):
 
     `part` counts from 1 within a document that holds many records, and is 0 otherwise. `fields`
     holds those of the reader's `keep` and `group_by` fields that the record has, and `metadata`
-    all that is not dialogue, once it has been read.
+    all that is not dialogue, once it has been read. `metadata` and `logged` are not redacted, as
+    stand-ins differ between the records of one group. `failed_by` is the field that marks a run
+    which was left out as failed.
     """
 
     record: Any
@@ -34,6 +44,8 @@ class Entry(Struct, kw_only=True):
     error: RecordError | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
+    logged: tuple[Message, ...] = ()
+    failed_by: str | None = None
 
 
 class Reader(Struct, frozen=True, kw_only=True):
@@ -44,6 +56,7 @@ class Reader(Struct, frozen=True, kw_only=True):
     tools_field: str | None = None
     tool_lists: tuple[tuple[Tool, ...], ...] = ()
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    include_failed: bool = False
     group_by: str | None = None
     limits: Limits = Limits()
     redactor: Redactor | None = None
@@ -57,13 +70,24 @@ class Reader(Struct, frozen=True, kw_only=True):
         for entry in self._entries(piece):
             if self.redactor and entry.source:
                 entry.source = self.redactor.source(entry.source)
-            elif self.redactor and entry.error:
-                # A quote of broken JSON may hold half of a value, which nothing would find.
-                detail = entry.error.detail.partition(" of the record: ")[0]
-                record = without_credentials(entry.record)
-                entry.record, detail = self.redactor.redacted((record, detail))
-                entry.error = RecordError(entry.error.kind, detail)
+            elif entry.error:
+                entry = self.rejected(entry, entry.error)
+            if entry.source and self.group_by == SOURCE_ID:
+                entry.fields[SOURCE_ID] = entry.source.source_id
             yield entry
+
+    def rejected(self, entry: Entry, error: RecordError) -> Entry:
+        """The entry as a reject that may be stored."""
+        record, detail = entry.record, error.detail
+        if self.redactor:
+            try:
+                record, detail = self.redactor.redacted((without_credentials(record), detail))
+                is_changed = record != entry.record
+            except RecursionError:
+                record, is_changed = None, True
+            if is_changed:  # a quote of broken JSON may hold half of a value
+                detail = detail.partition(" of the record: ")[0]
+        return replace(entry, record=record, source=None, error=RecordError(error.kind, detail))
 
     def _entries(self, piece: Piece) -> Iterator[Entry]:
         try:
@@ -107,7 +131,13 @@ class Reader(Struct, frozen=True, kw_only=True):
         self._find_fields(entry, source.metadata)
         if self.group_by == FIRST_REQUEST:
             entry.fields.setdefault(FIRST_REQUEST, first_request(source))
-        if self.keep.keys() <= entry.fields.keys() and not self._filters_out(entry):
+        if not self.keep.keys() <= entry.fields.keys() or self._filters_out(entry):
+            return entry
+        # Whoever keeps `reward=0` has asked for failed runs.
+        if not self.include_failed and not failed_by({key: entry.fields[key] for key in self.keep}):
+            entry.failed_by = failed_by(source.metadata)
+        if not entry.failed_by:
+            entry.logged = (source.original or source.trajectory).messages
             entry.source = replace(source, repairs=repairs + source.repairs) if repairs else source
         return entry
 

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from perturb.pipeline.dataset.diff.spans import side
 from perturb.pipeline.dataset.privacy import public_manifest, without_secrets
 from perturb.pipeline.dataset.reproduction import reproduction
+from perturb.pipeline.dataset.source_notes import source_notes
 from perturb.pipeline.pages import frame, page_environment
 from perturb.pipeline.report import charts
 from perturb.pipeline.report.hazards import Hazard
@@ -31,6 +32,7 @@ def render_page(title: str, survey: Survey, found: Sequence[Hazard], limit: int 
         counts=manifest.counts,
         survey=survey,
         hazards=found,
+        notes=source_notes(manifest, without_secrets),
         limit=limit,
         mix=charts.transforms_by_family(manifest),
         known=catalogue(),

@@ -12,6 +12,7 @@ from perturb.pipeline.dataset.diff.rows import DiffEntry, diff_row
 from perturb.pipeline.dataset.diff.spans import Folding
 from perturb.pipeline.dataset.manifest import Manifest
 from perturb.pipeline.dataset.reading import map_rows
+from perturb.pipeline.redaction.redactor import without_credentials
 from perturb.pipeline.report.repetition import WordingCounter
 from perturb.pipeline.report.tokens import TokenCounter
 from perturb.pipeline.storage import Folder
@@ -127,5 +128,7 @@ class Survey:
 
 def _sampled(cells: dict[str, Any], split: str) -> SampledRow:
     row = decode_row(cells)
-    diff = diff_row(row.original or row.trajectory, row.trajectory, _FOLDING)
-    return SampledRow(row.id, split, row.trajectory.outcome, row.trajectory.perturbations, diff)
+    before, after = without_credentials((row.original or row.trajectory, row.trajectory))
+    return SampledRow(
+        row.id, split, after.outcome, after.perturbations, diff_row(before, after, _FOLDING)
+    )

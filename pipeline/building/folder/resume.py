@@ -48,6 +48,7 @@ def refreshed(plan: Plan, inputs: Inputs, settings: BuildSettings) -> Plan:
         replace(unit, spans=[replace(span, file=files[span.file.name]) for span in unit.spans])
         for unit in plan.units
     ]
+    settings = replace(settings, splitter=plan.settings.splitter)
     return replace(plan, settings=settings, passed_over=inputs.passed_over, units=units)
 
 

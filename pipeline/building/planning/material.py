@@ -8,12 +8,11 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perturb.pipeline.building.block import split_of
 from perturb.pipeline.building.plugins import Plugins
 from perturb.pipeline.building.settings import BuildSettings
 from perturb.pipeline.inputs.files import MB, InputFile, Span
 from perturb.pipeline.inputs.pieces import read_pieces
-from perturb.pipeline.inputs.reader import Reader
+from perturb.pipeline.inputs.reader import Entry, Reader
 from perturb.schemas.call_ids import recycled_ids
 from perturb.schemas.model import Source, Split, Tool
 from perturb.transforms import Perturber, Recipe
@@ -65,9 +64,19 @@ def make_perturber(
 
 def head_sample(files: Sequence[InputFile], settings: BuildSettings) -> list[list[Source]]:
     """The first sources of each of some files spread over the inputs, each with its split."""
+    place = settings.splitter.place
+    return [
+        [replace(e.source, split=place(e, file.split)[0]) for e in entries if e.source]
+        for file, entries in head_entries(files, settings.reader)
+    ]
+
+
+def head_entries(
+    files: Sequence[InputFile], reader: Reader
+) -> Iterator[tuple[InputFile, Iterator[Entry]]]:
     count = min(len(files), _MOST_FILES)
-    spread = (files[n * len(files) // count] for n in range(count))
-    return [list(_head(f, settings, _MOST_RECORDS // count, _MOST_BYTES // count)) for f in spread]
+    for file in (files[n * len(files) // count] for n in range(count)):
+        yield file, _head(file, reader, _MOST_RECORDS // count, _MOST_BYTES // count)
 
 
 def _distractors(heads: Sequence[Sequence[Source]], reader: Reader) -> tuple[Tool, ...]:
@@ -88,13 +97,9 @@ def _described(sources: Iterable[Source]) -> list[Tool]:
     return list(tools.values())
 
 
-def _head(file: InputFile, settings: BuildSettings, records: int, size: int) -> Iterator[Source]:
-    reader, test_size = settings.reader, settings.options.test_size
+def _head(file: InputFile, reader: Reader, records: int, size: int) -> Iterator[Entry]:
     with closing(read_pieces(Span(file), reader.limits)) as pieces:
         for piece in islice(pieces, records):
-            for entry in islice(reader.entries(piece), records):
-                if source := entry.source:
-                    group = entry.fields.get(reader.group_by or "")
-                    yield replace(source, split=split_of(source, group, file.split, test_size))
+            yield from islice(reader.entries(piece), records)
             if (size := size - piece.size) <= 0:
                 return

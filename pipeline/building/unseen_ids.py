@@ -1,0 +1,53 @@
+"""Finds calls with an id that the agent cannot have seen: history is missing, or it made one up."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from perturb.pipeline.inputs.fields import words_of
+from perturb.schemas import jsontext
+from perturb.schemas.analysis.evidence import evidence
+from perturb.schemas.model import Step, Trajectory
+
+_ID = re.compile(r"(?=\D*\d)[A-Za-z0-9][\w-]{3,63}", re.ASCII)
+# Without a parameter's name to go by, only a run of digits after letters marks an id.
+_PLAIN_ID = re.compile(r"[A-Za-z][A-Za-z_-]*\d{3,}[\w-]*", re.ASCII)
+_MOST_SCANNED = 100
+
+
+def calls_with_unseen_ids(trajectory: Trajectory) -> int:
+    """An id counts at its first use only, as the agent has then seen its own call."""
+    count, used = 0, set[str]()
+    for step in trajectory.steps:
+        if ids := set(_ids(step)) - used:
+            used |= ids
+            count += not all(_is_shown(value, trajectory, step) for value in ids)
+    return count
+
+
+def _ids(step: Step) -> Iterator[str]:
+    for path, value in jsontext.leaves(step.call.arguments):
+        text = str(value).removeprefix("#") if type(value) in (str, int) else ""
+        key = jsontext.keys_of(path)[-1]
+        if _ID.fullmatch(text) and (_names_an_id(key) or _PLAIN_ID.fullmatch(text)):
+            yield text
+
+
+@lru_cache(maxsize=1024)
+def _names_an_id(parameter: str) -> bool:
+    return words_of(parameter).rpartition(" ")[2] in ("id", "ids", "uuid")
+
+
+def _is_shown(value: str, trajectory: Trajectory, step: Step) -> bool:
+    """The plain search settles nearly all, and the latest messages are the likeliest."""
+    recent = trajectory.messages[max(step.turn - _MOST_SCANNED, 0) : step.turn]
+    if any(value in message.content for message in reversed(recent)):
+        return True
+    # A user who says 123 or "a 123" has given the id A123.
+    digits = max(re.findall(r"\d+", value), key=len)
+    spellings = (value, digits) if _PLAIN_ID.fullmatch(value) else (value,)
+    if any(evidence(trajectory).seen_before(one, step.turn) for one in spellings):
+        return True
+    return value in jsontext.dumps(
+        [(tool.description, tool.parameters) for tool in trajectory.tools]
+    )
