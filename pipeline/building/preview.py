@@ -30,6 +30,7 @@ from perturb.transforms import Draw
 
 _MOST_RECORDS = 2000
 _MOST_BYTES = 32 * MB
+_MOST_BYTES_INDEXED = 8 * MB  # up to which the splits are exactly the build's
 _NO_CAP = Balance(refusals=math.inf)
 
 
@@ -52,7 +53,7 @@ def preview_rows(
         raise UsageError("--rows must be 1 or more, and --skip 0 or more")
     settings = resolve_settings(options)
     files, reader = settings.discover(as_paths(inputs)).files, settings.reader
-    is_small = sum(file.size for file in files) <= _MOST_BYTES
+    is_small = sum(file.size for file in files) <= _MOST_BYTES_INDEXED
     units, sample = index_inputs(files if is_small else (), reader.limits, 1, lambda _: None)
     is_whole = is_small and len(sample) == sum(sum(unit.blocks) for unit in units)
     settings = with_splitter(settings, sample, () if is_whole else files)

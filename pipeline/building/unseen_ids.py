@@ -7,7 +7,7 @@ from functools import lru_cache
 from perturb.pipeline.inputs.fields import words_of
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import evidence
-from perturb.schemas.model import Step, Trajectory
+from perturb.schemas.model import Step, ToolCall, Trajectory
 
 _ID = re.compile(r"(?=\D*\d)[A-Za-z0-9][\w-]{3,63}", re.ASCII)
 # Without a parameter's name to go by, only a run of digits after letters marks an id.
@@ -19,14 +19,14 @@ def calls_with_unseen_ids(trajectory: Trajectory) -> int:
     """An id counts at its first use only, as the agent has then seen its own call."""
     count, used = 0, set[str]()
     for step in trajectory.steps:
-        if ids := set(_ids(step)) - used:
+        if ids := set(ids_in(step.call)) - used:
             used |= ids
             count += not all(_is_shown(value, trajectory, step) for value in ids)
     return count
 
 
-def _ids(step: Step) -> Iterator[str]:
-    for path, value in jsontext.leaves(step.call.arguments):
+def ids_in(call: ToolCall) -> Iterator[str]:
+    for path, value in jsontext.leaves(call.arguments):
         text = str(value).removeprefix("#") if type(value) in (str, int) else ""
         key = jsontext.keys_of(path)[-1]
         if _ID.fullmatch(text) and (_names_an_id(key) or _PLAIN_ID.fullmatch(text)):

@@ -4,6 +4,7 @@ The sample of a small input is all of it. In a large one, the many groups that t
 go by their hash.
 """
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, takewhile
@@ -15,11 +16,13 @@ from perturb.pipeline.building.planning.index import SampledRecord
 from perturb.pipeline.building.planning.material import head_entries
 from perturb.pipeline.building.settings import BuildSettings
 from perturb.pipeline.building.splits import Splitter, fraction_of, openings
+from perturb.pipeline.building.unseen_ids import ids_in
 from perturb.pipeline.inputs.fields import SOURCE_ID, run_fields
 from perturb.pipeline.inputs.files import MB, InputFile
 from perturb.pipeline.inputs.reader import Entry
 from perturb.schemas.analysis.evidence import value_tokens
-from perturb.schemas.model import Message
+from perturb.schemas.analysis.purpose import is_known_write
+from perturb.schemas.model import Message, Tool
 
 _MOST_BYTES = 64 * MB
 _NEARLY_ALL = 0.9
@@ -82,7 +85,9 @@ def _with_fields(
         for one in distinct
         for path, group in splitter.ids(one.entry, [*paths, "id"])
     )
-    constant = {group for (_, group, _), n in uses.items() if n > _NEARLY_ALL * len(distinct) > 1}
+    # An id tells nothing if the records without it could not fill half of the test split.
+    most = max((1 - splitter.test_size / 2) * len(distinct), 1)
+    constant = {group for (_, group, _), n in uses.items() if n > most}
     repeated = {path for (path, group, _), n in uses.items() if n > 1 and group not in constant}
     # An id that each run has to itself would hide that two runs had the same request.
     fields = [path for path in (*paths, "id") if path in repeated]
@@ -103,14 +108,16 @@ def _common_openings(distinct: Sequence[Seen]) -> Iterator[int]:
     sizes = Counter(group for groups, _ in chains for group in groups)
     dialogues, allowed = defaultdict[int, set[int]](set), dict[int, int]()
     for groups, messages in chains:
-        if groups[-1] not in continued:  # or it is an earlier turn of another record
-            for group in groups:
-                dialogues[group].add(groups[-1])
-            allowed |= dict(zip(groups, _small_talk(messages), strict=False))
-    for group, ends in dialogues.items():
-        is_constant = sizes[group] > _NEARLY_ALL * len(chains)
-        if len(ends) > (1 if is_constant else allowed.get(group, len(ends))):
-            yield group
+        if groups[-1] in continued:  # an earlier turn of another record
+            continue
+        allowed |= dict(zip(groups, _small_talk(messages), strict=False))
+        for depth, group in enumerate(groups):
+            dialogues[group].add(groups[-1])
+            if sizes[group] > _NEARLY_ALL * len(chains):  # beyond the request, they may be forks
+                allowed[group] = (
+                    1 if depth < 2 else min(allowed.get(group, _MOST_TRIALS), _MOST_TRIALS)
+                )
+    return (group for group, most in allowed.items() if len(dialogues[group]) > most)
 
 
 def _small_talk(messages: Sequence[Message]) -> Iterator[int]:
@@ -159,7 +166,7 @@ def _balanced(splitter: Splitter, tasks: Sequence[str], seen: Sequence[Seen]) ->
 def _linked(
     splitter: Splitter, tasks: Sequence[str], seen: Sequence[Seen], groups: Sequence[int]
 ) -> dict[int, int]:
-    """Maps each group to one that stands for all that share an id, a dialogue or a request."""
+    """Maps each group to one that stands for all that share an id, a request or a write."""
     parents, sizes = {group: group for group in groups}, Counter(groups)
 
     def root(group: int) -> int:
@@ -174,10 +181,17 @@ def _linked(
         ids = list(splitter.ids(one.entry, splitter.fields))
         links: list[object] = [one.source_id, *ids]
         if not any(path in tasks for path, _ in ids):  # two tasks may open alike
-            links.append(splitter.opening(one.entry))
+            links += [splitter.opening(one.entry), *_writes(one.entry)]
         for link in links:
             old, new = root(first.setdefault(link, group)), root(group)
             if old != new and sizes[old] + sizes[new] <= _LARGEST_LINKED * len(seen):
                 parents[new] = old
                 sizes[old] += sizes[new]
     return {group: root(group) for group in parents}
+
+
+def _writes(entry: Entry) -> Iterator[str]:
+    """A simulated user words each trial anew, but the trials change the same thing alike."""
+    for call in (call for message in entry.logged for call in message.tool_calls):
+        if any(ids_in(call)) and is_known_write(Tool(call.name)):
+            yield json.dumps([call.name, call.arguments], sort_keys=True)

@@ -127,14 +127,13 @@ def test_field_that_no_record_has(perturb, tmp_path, out, flags):
 
 
 def test_warnings(perturb, tmp_path, out):
-    records = [with_call(0, reward=0.0, tools=None), *map(without_call, range(9))]
-    source = write_jsonl(tmp_path / "in.jsonl", records)
-    said = perturb("build-dataset", source, "-o", out, "--test-size", 1e-9).out
-    assert "--keep reward=1" in said
+    records = [with_call(0, tools=None), *map(without_call, range(9))]
+    source = write_jsonl(tmp_path / "in.jsonl", [one | {"split": "test"} for one in records])
+    said = perturb("build-dataset", source, "-o", out).out
     assert "--tools FILE" in said
     assert "Too few rows are eligible" in said and "9 have no tool call" in said
-    assert "No row fell in the test split" in said
-    assert open_dataset(out).splits == ("train",)
+    assert "No row fell in the train split, as the records name their own" in said
+    assert open_dataset(out).splits == ("test",)
 
 
 def test_split_ignores_the_seed_and_rows_do_not(tmp_path):

@@ -23,18 +23,24 @@ AIRLINE = CORPORA / "tau_bench_airline"
     ids=["airline", "airline with tools", "zava", "glaive"],
 )
 def test_corpus(out, load, corpus, options, records):
-    counts = build_dataset(corpus, out, **options).counts
+    counts = build_dataset(corpus, out, include_failed=True, **options).counts
     assert counts.read == records and counts.written >= 0.98 * records
     assert counts.perturbed / counts.written == pytest.approx(0.3, abs=0.01)
     assert sum(map(len, load(out).values())) == counts.written
     assert validate_dataset(out).problems == ()
 
 
-def test_successful_runs_grouped_by_task(out):
-    options = {"keep": {"reward": 1}, "group_by": "task_id", "test_size": 0.2}
-    assert build_dataset(AIRLINE, out, **options).counts.written == 84
+@pytest.mark.parametrize(
+    ("corpus", "rows", "failed"),
+    [(AIRLINE, 84, 116), (CORPORA / "tau2_results" / "gpt-4.1_retail.json", 34, 6)],
+    ids=["airline", "retail"],
+)
+def test_successful_runs_are_grouped_by_task(out, corpus, rows, failed):
+    manifest = build_dataset(corpus, out, test_size=0.1, alpha=0)
+    assert (manifest.split_by, manifest.failed_by) == ({"task_id": rows}, {"reward": failed})
+    assert {row.metadata["reward"] for row in rows_of(out)} == {1}
     train, test = ({row.metadata["task_id"] for row in rows_of(out, s)} for s in ("train", "test"))
-    assert not train & test
+    assert not train & test and manifest.splits["test"] == pytest.approx(rows / 10, abs=1)
 
 
 def test_all_corpora_in_one_build(out):
