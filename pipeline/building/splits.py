@@ -23,8 +23,9 @@ _MOST_STEPS = 8
 class Splitter(Struct, frozen=True, kw_only=True):
     """A group is known by a hash: that of the first of `fields` that a record has, or its opening.
 
-    `too_common` are ids and openings that tell nothing apart, such as "Hi". `moved` are groups
-    that go to the other side than their hash says. `marks` are the fields that may name a split.
+    `constant_ids` tell no records apart, nor do the openings that are `too_common`, such as "Hi".
+    `moved` are groups that go to the other side than their hash says. `marks` are the fields that
+    may name a split.
     """
 
     test_size: float
@@ -32,6 +33,7 @@ class Splitter(Struct, frozen=True, kw_only=True):
     fields: tuple[str, ...] = ("task_id", "conversation_id", "session_id")
     marks: tuple[str, ...] = ("split",)
     is_all_train: bool = False
+    constant_ids: frozenset[tuple[str, int]] = frozenset()
     too_common: frozenset[int] = frozenset()
     moved: frozenset[int] = frozenset()
 
@@ -60,7 +62,8 @@ class Splitter(Struct, frozen=True, kw_only=True):
         for path in fields:
             value = look_up(entry.metadata, path)
             text = jsontext.scalar_text(value) if type(value) in (str, int, float) else ""
-            if text.strip() and (group := stable_hash("split", text)) not in self.too_common:
+            group = stable_hash("split", text)
+            if text.strip() and (path, group) not in self.constant_ids:
                 yield path, group
 
     def opening(self, entry: Entry) -> int:

@@ -11,7 +11,7 @@ from perturb.schemas.model import Step, ToolCall, Trajectory
 
 _ID = re.compile(r"(?=\D*\d)[A-Za-z0-9][\w-]{3,63}", re.ASCII)
 # Without a parameter's name to go by, only a run of digits after letters marks an id.
-_PLAIN_ID = re.compile(r"[A-Za-z][A-Za-z_-]*\d{3,}[\w-]*", re.ASCII)
+_PLAIN_ID = re.compile(r"(?:[A-Z][A-Z_-]*|[A-Za-z][A-Za-z_-]*\d)\d{3}[\w-]*", re.ASCII)
 _MOST_SCANNED = 100
 
 

@@ -87,15 +87,16 @@ def _with_fields(
     )
     # An id tells nothing if the records without it could not fill half of the test split.
     most = max((1 - splitter.test_size / 2) * len(distinct), 1)
-    constant = {group for (_, group, _), n in uses.items() if n > most}
-    repeated = {path for (path, group, _), n in uses.items() if n > 1 and group not in constant}
+    constant = frozenset((path, group) for (path, group, _), n in uses.items() if n > most)
+    repeated = {use[0] for use, n in uses.items() if 1 < n <= most}
     # An id that each run has to itself would hide that two runs had the same request.
     fields = [path for path in (*paths, "id") if path in repeated]
     fields += [path for path in paths if kinds[path] == "task" and path not in repeated]
     splitter = replace(
         splitter,
         fields=tuple(fields),
-        too_common=frozenset(chain(constant, _common_openings(distinct))),
+        constant_ids=constant,
+        too_common=frozenset(_common_openings(distinct)),
         # As with a lone `train.jsonl`, there is then no split to keep.
         is_all_train=all(splitter.told(one.entry, None) == "train" for one in seen),
     )

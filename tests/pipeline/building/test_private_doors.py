@@ -24,7 +24,8 @@ def everything_in(folder):
 @pytest.fixture
 def faults(tmp_path):
     path = tmp_path / "faults.toml"
-    path.write_text(f'[[fault]]\nerror = "Busy for {EMAIL} with {TOKEN}"\nreaction = "retry"\n')
+    results = f'results = ["Busy for {EMAIL} with {TOKEN}"]'
+    path.write_text(f'[[fault]]\nname = "busy"\n{results}\nreaction = "retry"\n')
     return path
 
 

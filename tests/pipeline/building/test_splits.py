@@ -10,9 +10,11 @@ from perturb.pipeline.building.plan import make_plan
 from perturb.pipeline.building.planning import index
 from perturb.pipeline.building.preview import preview_rows
 from perturb.pipeline.building.settings import resolve_settings
+from perturb.pipeline.building.start import Build
 from perturb.pipeline.inputs.files import Span
 from perturb.pipeline.inputs.named_splits import named_splits
 from perturb.pipeline.inputs.pieces import read_pieces
+from perturb.pipeline.storage import Folder
 from perturb.schemas.identity import stable_fraction
 from tests.corpora import SHARED, needs_shared
 from tests.pipeline.support import files_of, rows_of, with_call, write_jsonl
@@ -170,6 +172,18 @@ def test_groups_hold_beyond_the_sample(split, monkeypatch):
 def test_stand_ins_do_not_part_a_group(split):
     records = [with_call(n, session_id=f"kim{n % 20}@corp.io", truth=n % 20) for n in range(80)]
     check(records, split(records, redact=True), "session_id")
+
+
+def test_a_resumed_build_keeps_its_groups(tmp_path, out):
+    records = [trial(n % 7, n, exchange("Hi"), session_id=0) for n in range(21)]
+    source = str(write_jsonl(tmp_path / "a.jsonl", records))
+    splitters = []
+    for _ in range(2):
+        build = Build([source], Folder(out), {"test_size": 0.9}, False)
+        with build.claim:
+            build.begin()
+        splitters.append(build.plan.settings.splitter)
+    assert splitters[0] == splitters[1] and splitters[0].too_common and splitters[0].constant_ids
 
 
 def test_group_by_source_id_is_the_plain_hash(out):
