@@ -82,12 +82,11 @@ def _record(names: list[str], row: list[str], has_decimal_commas: bool) -> dict[
         "".join([*names, *row]).encode()
     except UnicodeEncodeError:
         raise RecordError("bad_encoding", 'the row is not UTF-8; save it as "CSV UTF-8"') from None
-    pairs = zip(names, row, strict=False)
-    return {
-        name: _value(name, cell, has_decimal_commas)
-        for name, cell in pairs
-        if name and cell.strip()
-    }
+    pairs = [(name, cell) for name, cell in zip(names, row, strict=False) if name and cell.strip()]
+    cells = dict(pairs)
+    if twice := [name for name, cell in pairs if cells[name] != cell]:
+        raise RecordError("bad_cell", f"two columns are called {twice[0]!r}; rename one")
+    return {name: _value(name, cell, has_decimal_commas) for name, cell in pairs}
 
 
 def _value(name: str, cell: str, has_decimal_commas: bool) -> Any:

@@ -5,6 +5,7 @@ again with words added to its oldest turn. If the count does not move, the model
 """
 
 import json
+import re
 import secrets
 import threading
 from collections.abc import Callable
@@ -16,6 +17,7 @@ _Body = dict[str, Any]
 _ALWAYS_FITS = 2000  # bytes
 _MOST_BYTES_A_TOKEN = 5.5  # English has under 5
 _SMALLEST_WINDOW = 1000  # tokens
+_PIECE = re.compile(r"[A-Za-z]+|\S")  # digits and other scripts take more tokens than words do
 
 
 class Window:
@@ -23,22 +25,24 @@ class Window:
 
     def __init__(self, count: Callable[[_Body], int], trial: _Body) -> None:
         self._count, self._trial = count, trial
-        self._whole: list[tuple[int, float]] = []  # of prompts that fit: bytes, and bytes a token
+        self._whole: list[tuple[int, int, float]] = []  # what fitted: bytes, pieces, bytes a token
         self._probing = threading.Lock()
 
     def has_cut(self, body: _Body, reply: Completion) -> bool:
-        if not reply.prompt_tokens or (size := _size(body)) < _ALWAYS_FITS:
+        text = _text(body)
+        if not reply.prompt_tokens or (size := len(text.encode(errors="replace"))) < _ALWAYS_FITS:
             return False
         density = size / reply.prompt_tokens
         # Ollama drops whole turns, and a few of them hardly show in the count.
         if density < _MOST_BYTES_A_TOKEN and not reply.is_from_ollama:
             return False
+        pieces = len(_PIECE.findall(text))
         with self._probing:
-            if any(size <= most and density <= 1.25 * known for most, known in self._whole):
+            if any(size <= s and pieces <= p and density <= 1.25 * d for s, p, d in self._whole):
                 return False
             if self._ignores_more(body, reply.prompt_tokens):
                 return True
-            self._whole.append((size, density))
+            self._whole.append((size, pieces, density))
         return False
 
     def _ignores_more(self, body: _Body, tokens: int) -> bool:
@@ -49,11 +53,11 @@ class Window:
         return first >= _SMALLEST_WINDOW or self._count(self._trial) != first
 
 
-def _size(body: _Body) -> int:
+def _text(body: _Body) -> str:
     calls = [turn["tool_calls"] for turn in body["messages"] if "tool_calls" in turn]
     texts = [str(turn["content"] or "") for turn in body["messages"]]
     texts.append(json.dumps([calls, body.get("tools")], ensure_ascii=False, separators=(",", ":")))
-    return len(b" ".join(" ".join(texts).encode(errors="replace").split()))
+    return " ".join(" ".join(texts).split())
 
 
 def _padded(body: _Body, words: int) -> _Body:

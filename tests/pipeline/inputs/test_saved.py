@@ -95,6 +95,12 @@ def test_decimal_commas(tmp_path, out, separator, cell, value):
     assert {row.metadata["n"] for row in open_dataset(out).rows()} == {value}
 
 
+def test_no_column_hides_another_of_its_name(tmp_path, out):
+    (tmp_path / "a.csv").write_text(sheet(header=("messages", "tools", "Messages")))
+    with pytest.raises(PerturbError, match="two columns are called 'messages'"):
+        build_dataset(tmp_path / "a.csv", out)
+
+
 def test_bad_cells_cost_their_row_and_name_the_cause(tmp_path, out):
     cut = ('[{"role": "user", "content": "' + "x" * 40_000)[:32_767].replace('"', '""')
     (tmp_path / "a.csv").write_bytes(f'{sheet()}"{cut}",,\n"[""caf\xe9""]",,\n'.encode("cp1252"))

@@ -226,6 +226,16 @@ def test_cut_prompt_stops_the_run(server, connect, count, turns, fingerprint):
         agent.act([chat(turns)])
 
 
+def test_shorter_prompt_of_more_tokens_is_cut_too(server, connect):
+    def count(texts):
+        return min(2048, tokens(texts) + sum(map(str.isdigit, "".join(texts))))
+
+    server.answer = counting(count, system_fingerprint="fp_ollama")
+    (agent := connect()).act([chat(13)])
+    with pytest.raises(PerturbError, match="cut a prompt to 2,048"):
+        agent.act([chat(9, "4417 1234 5678 9113 ")])
+
+
 def only_uncached():
     held = [""]
 
