@@ -58,8 +58,8 @@ def finish(reports: Mapping[int, Counters], handle: BuildHandle) -> Manifest:
 def _failures(manifest: Manifest, counters: Counters, plan: Plan) -> Iterator[PerturbError]:
     reader, counts = plan.settings.reader, manifest.counts
     for path in reader.wanted_fields:
-        has_sources = counts.read > counts.rejected + counts.failed
-        if has_sources and not counters.total("has_field", path):
+        could_have_it = counts.read > counts.rejected if path in reader.keep else counts.written
+        if could_have_it and not counters.total("has_field", path):
             flag = "--keep" if path in reader.keep else "--group-by"
             by_depth = sorted(counters.fields_seen, key=lambda seen: ("." in seen, seen))
             seen = ", ".join(by_depth[:_MOST_FIELDS_NAMED]) or "none besides the dialogue"

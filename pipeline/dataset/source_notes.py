@@ -1,6 +1,7 @@
 """What a build did to its sources and found in them, as the summary, card and report say it."""
 
 from collections.abc import Callable, Mapping
+from itertools import islice
 
 from perturb.pipeline.dataset.manifest import Manifest
 from perturb.pipeline.text import plural, share
@@ -15,8 +16,9 @@ def source_notes(manifest: Manifest, quote: Callable[[str], str] = str) -> dict[
     """A line for each heading that has something to say. `quote` wraps what came from the user."""
 
     def by_field(counts: Mapping[str, int]) -> str:
-        names = {name: name if name == OWN_SPLIT else quote(name) for name in counts}
-        return ", ".join([f"{n:,} by {names[name]}" for name, n in counts.items()][:_MOST_FIELDS])
+        first = islice(counts.items(), _MOST_FIELDS)
+        named = ((name if name == OWN_SPLIT else quote(name), n) for name, n in first)
+        return ", ".join(f"{plural(n, 'record')} by {name}" for name, n in named)
 
     counts, repairs, notes = manifest.counts, manifest.repairs, {}
     if counts.failed:

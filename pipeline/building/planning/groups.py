@@ -54,8 +54,6 @@ def with_splitter(
     Their heads are read too, as the turns of a conversation are neighbours that a sample parts.
     """
     reader, seen, left = replace(settings.reader, redactor=None), [], _MOST_BYTES
-    if reader.group_by == SOURCE_ID:
-        return settings
     for record in sample:
         entries = reader.entries(record.piece)
         seen += [Seen(e, record.file, e.source.source_id) for e in entries if e.source]
@@ -65,15 +63,16 @@ def with_splitter(
         seen += [Seen(e, file, e.source.source_id, rows=0) for e in heads if e.source]
     seen.sort(key=lambda one: one.source_id)  # so that the order of the records plays no part
     distinct = list({one.source_id: one for one in reversed(seen)}.values())
-    splitter, links = _with_fields(settings.splitter, seen, distinct)
-    counted = distinct if settings.options.dedup else seen
-    return replace(settings, splitter=_balanced(splitter, links, counted))
+    splitter, tasks = _with_fields(settings.splitter, seen, distinct)
+    if reader.group_by != SOURCE_ID:
+        splitter = _balanced(splitter, tasks, distinct if settings.options.dedup else seen)
+    return replace(settings, splitter=splitter)
 
 
 def _with_fields(
     splitter: Splitter, seen: Sequence[Seen], distinct: Sequence[Seen]
 ) -> tuple[Splitter, list[str]]:
-    """The splitter, and the fields whose values link its groups further."""
+    """The splitter, and those of its fields that are seen to name tasks."""
     kinds = {path: kind for one in seen for path, kind, _ in run_fields(one.entry.metadata)}
     marks = {"split", *(path for path in kinds if kinds[path] == "split")}
     splitter = replace(splitter, marks=tuple(sorted(marks)))

@@ -80,7 +80,7 @@ def test_failed_runs_lend_nothing_and_alpha_holds(perturb, tmp_path, out, small_
     source = write_jsonl(tmp_path / "a.jsonl", records)
     flags = ["--only", "distractor_tools,transient_failure", "--workers", 1]
     said = perturb("build-dataset", source, "-o", out, *flags).out
-    assert "70 left out (70 by reward); --include-failed keeps them" in said
+    assert "70 left out (70 records by reward); --include-failed keeps them" in said
     rows = rows_of(out)
     assert len(rows) == 100 and "get_parcel" not in str(rows)
     assert sum(bool(row.original) for row in rows) == pytest.approx(30, abs=1)

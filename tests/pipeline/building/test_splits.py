@@ -272,4 +272,4 @@ def test_the_shared_cases(perturb, tmp_path, out):
     build_dataset(cases / "split_field.jsonl", out)
     assert [row.metadata["split"] for row in rows_of(out, "test")] == ["test"] * 10
     said = perturb("build-dataset", cases / "topic_names", "-o", tmp_path / "o").out
-    assert "30 by first_request" in said and "(29 train, 1 test)" in said
+    assert "30 records by first_request" in said and "(29 train, 1 test)" in said
