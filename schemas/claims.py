@@ -25,6 +25,7 @@ class Claims(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     slip: str = ""
     said: str = ""
     value: Any = None  # what the user lacks
+    lacking: Sequence[str] = ()  # the other parameters whose values the user lacks
     got: str = ""  # the wrong key in a result
     removed: str = ""
     merged: Sequence[str] = ()
@@ -37,12 +38,18 @@ class Claims(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     reaction: str = ""  # what that fault calls for
     verbatim: bool = False  # the error is from the user's faults file
     has_run: bool = False  # the write ran, although its result is an error
+    in_flight: bool = False  # and the first check finds it still running
     handed_to: str = ""  # the hand-off tool whose call ends the row
     reshaped: Sequence[str] = ()
     format: str = ""
     tools: Sequence[str] = ()  # those whose documentation changed
     renamed_parameters: dict[str, str] = {}
     paired: bool = False
+
+    @property
+    def checks(self) -> int:
+        """How many lookups the agent makes between the error and its next move."""
+        return (self.fault in ("uncertain", "stale")) + self.in_flight
 
     def to_detail(self) -> dict[str, Any]:
         detail: dict[str, Any] = msgspec.to_builtins(self)

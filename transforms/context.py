@@ -44,11 +44,10 @@ class Context(Struct, frozen=True, kw_only=True):
 
     def own_faults(self, wanted: Wanted | None, tool: Tool) -> list[Fault]:
         """The user's faults that replace the built-in ones on `tool`."""
-        reactions = ("stop", "hand_off") if wanted == "stop" else (wanted,)
         return [
             fault
             for fault in self.faults.fault
-            if fault.reaction in reactions and matches_any(tool.source_name, fault.tools or ("*",))
+            if fault.wanted == wanted and matches_any(tool.source_name, fault.tools or ("*",))
         ]
 
     def reword(self, kind: TextKind, text: str, keep: Iterable[str | None] = ()) -> str:

@@ -17,7 +17,7 @@ def contrast_pair(trajectory: Trajectory, attempt: Attempt) -> tuple[Trajectory,
     found = dead_ends(trajectory, attempt.context) if trajectory.has_call else Skip("no call")
     if isinstance(found, Skip):
         return None
-    uses = [use for use in found if can_call_again(trajectory, use.step.turn)]
+    uses = [use for use in found if can_call_again(trajectory, use.step.turn) and not use.is_burst]
     if not uses:
         return None
     rng = attempt.rng("contrast")

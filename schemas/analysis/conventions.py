@@ -30,13 +30,14 @@ _LONGEST_KEPT = 4000
 
 class Conventions(Struct, frozen=True):
     """`speaks` is false where the agent answers only through a tool or as data, or may not
-    speak of its tools. With `has_failure_policy`, its prompt says what to do when a tool fails.
+    speak of its tools. With `has_failure_policy`, its prompt may say what to do when a tool fails.
     """
 
     language: Language
     speaks: bool
     has_failure_policy: bool
     narrates: bool
+    must_call_silently: bool
     thought_tag: str | None
     thought_language: Language
     thinks_before_replies: bool
@@ -112,7 +113,8 @@ def conventions(trajectory: Trajectory) -> Conventions:
     return Conventions(
         language=language_of(" ".join(text[:_SAMPLE] for text in dialogue)),
         speaks=not (is_machine_read or has_finish or any(_says(system, rule) for rule in _GAGS)),
-        has_failure_policy=_says(system, "failure_policy"),
+        has_failure_policy=_says(system, "failure_policy") or _is_unreadable(system),
+        must_call_silently=_says(system, "silent_calls"),
         narrates=bool(narration) and 2 * len(narration) >= len(calls),
         thought_tag=next((block[1] for block in blocks if block), None),
         thought_language=language_of(" ".join(text[:_SAMPLE] for text in thoughts[:4])),
@@ -120,6 +122,11 @@ def conventions(trajectory: Trajectory) -> Conventions:
         answer_tag=_tag_in_use(trajectory, "answer"),
         question_tag=_tag_in_use(trajectory, "question"),
     )
+
+
+def _is_unreadable(prompt: str) -> bool:
+    """A prompt of some length in a language that we cannot read may hold any rule."""
+    return len(prompt.encode()) > 120 and language_of(prompt[:_LONGEST_KEPT]) == "other"
 
 
 def _is_data(reply: str) -> bool:

@@ -2,9 +2,11 @@
 
 import re
 from functools import cache, lru_cache
+from itertools import pairwise, takewhile
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.names import name_words, singular
@@ -15,6 +17,11 @@ from perturb.schemas.model import Tool, ToolCall
 # `handoff` passes the user to a person, and `delegate` to a team or agent that may not be one.
 Kind = Literal["ordinary", "scratchpad", "handoff", "delegate", "finish", "general", "mental"]
 
+_JOINTS = ("and", "or", "then")
+_REMOTE = {"url", "host", "repo", "bucket", "id", "method", "endpoint", "api", "http", "upload"}
+# "Fetch a job and acknowledge it": whatever the word is, its object shows it to be a verb.
+_SECOND_VERB = re.compile(r"\b(?:and|or|then|also) ([a-z]{3,}) (?:it|them|the|an?)\b")
+
 
 class Purpose(Struct, frozen=True):
     """`find_user_id_by_email` has the verb "find" and the object ("user", "id")."""
@@ -24,6 +31,7 @@ class Purpose(Struct, frozen=True):
     subject: tuple[str, ...]  # the object's telling words, in the singular
     kind: Kind
     reads: bool
+    is_doubted: bool = False  # an annotation or an unknown second verb overrules the first verb
 
     @property
     def is_service(self) -> bool:
@@ -42,7 +50,10 @@ def known_verbs() -> frozenset[str]:
 
 @cached_on_object
 def purpose(tool: Tool) -> Purpose:
-    return _purpose(tool.source_name, tool.description)
+    about = _purpose(tool.source_name, tool.description)
+    if tool.read_only in (None, about.reads):
+        return about
+    return replace(about, reads=not about.reads, is_doubted=True)
 
 
 @lru_cache(maxsize=4096)  # renamed tools and twins are new objects with the same purpose
@@ -54,7 +65,8 @@ def _purpose(name: str, description: str) -> Purpose:
     subject = tuple(singular(word) for word in things if word not in word_set("tools", "generic"))
     kind = _kind(words, tool.description)
     reads = kind == "scratchpad" or _reads(tool, words, verb or description_verb(tool))
-    return Purpose(verb, things, subject, kind, reads)
+    is_doubted = reads and kind != "scratchpad" and _may_do_more(words, description)
+    return Purpose(verb, things, subject, kind, reads and not is_doubted, is_doubted)
 
 
 def is_read_only(tool: Tool, call: ToolCall) -> bool:
@@ -73,6 +85,19 @@ def is_known_write(tool: Tool) -> bool:
     verb = purpose(tool).verb or description_verb(tool)
     is_write_verb = verb is not None and verb not in word_set("verbs", "read")
     return is_write_verb if tool.read_only is None else not tool.read_only
+
+
+def works_locally(tool: Tool) -> Literal["shell", "files"] | None:
+    """What a tool with no service behind it works on, as its parameters tell."""
+    names = {" ".join(name_words(name)) for name in tool.properties}
+    words = {word for name in names for word in name.split()}
+    if not _REMOTE.isdisjoint([*words, *name_words(tool.source_name)]):
+        return None
+    if not words.isdisjoint(("path", "filepath", "filename", "directory")) or "file name" in names:
+        return "files"
+    runs = {"run", "test"} <= {*map(singular, name_words(tool.source_name))}
+    is_shell = purpose(tool).kind == "general" and names & {"command", "cmd", "code", "script"}
+    return "shell" if runs or is_shell or names == {"cmd"} else None
 
 
 def has_handoff(tools: tuple[Tool, ...]) -> bool:
@@ -129,7 +154,7 @@ def _kind(words: tuple[str, ...], description: str) -> Kind:
 def _reads(tool: Tool, words: tuple[str, ...], verb: str | None) -> bool:
     read = word_set("verbs", "read")
     # `find_and_book_table` has a second verb.
-    more = [words[i + 1] for i, word in enumerate(words[:-1]) if word in ("and", "or", "then")]
+    more = [words[i + 1] for i, word in enumerate(words[:-1]) if word in _JOINTS]
     return (
         verb in read
         and all(word in read or word not in known_verbs() for word in more)
@@ -138,3 +163,14 @@ def _reads(tool: Tool, words: tuple[str, ...], verb: str | None) -> bool:
         and (verb != "convert" or not word_set("tools", "convertible").isdisjoint(words))
         and not pattern("side_effect").search(tool.description)
     )
+
+
+def _may_do_more(words: tuple[str, ...], description: str) -> bool:
+    """Whether a reader has a second action that is not clearly a read, as `list_and_flush` has."""
+    read, harmless = word_set("verbs", "read"), word_set("languages", "english")
+    # After a preposition, as in `find_user_by_name_and_zip`, a joint only lists keys.
+    head = takewhile(lambda word: word not in word_set("tools", "prepositions"), words)
+    named = [after for word, after in pairwise(head) if word in _JOINTS]
+    described = map(singular, _SECOND_VERB.findall(description))
+    told = [word for word in described if word not in (*harmless, "return", "provide", "display")]
+    return any(word not in read for word in (*named, *told))

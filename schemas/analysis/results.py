@@ -15,6 +15,15 @@ _ERROR_KEY = re.compile(r'"(?:error|errors|isError|is_error|success|ok|status)"'
 _EMPTY_ERROR = re.compile(
     r"""(?i)\W{1,3}\w+["']\s*:\s*(?:""|''|null|none|false|0|\[\]|\{\})\s*(?:[,}]|\Z)"""
 )
+# How a shell, the operating system or a file editor opens a failure.
+_LOCAL_ERROR = re.compile(
+    r"""(?ix)\[errno|E(?:NOENT|ACCES|AGAIN|BUSY|EXIST|PERM|ISDIR|NOSPC|MFILE|TIMEDOUT):
+    |exit\ (?:code|status):?\ [1-9]|command\ (?:failed|timed)
+    |(?:\S{1,80}:\ (?:[^:\n]{1,120}:\ ){0,2})?
+     (?:command\ not\ found|no\ such\ file|permission\ denied)
+    |no\ replacement\ was|string\ to\ replace\ not|file\ does\ not\ exist
+    |file\ has\ (?:not\ been\ read|been\ modified\ since)"""
+)
 _LONGEST_ERROR = 4000
 _SECONDS = {"ms": 0.001, "milli": 0.001, "m": 60, "min": 60, "分钟": 60}
 _SECONDS |= {"h": 3600, "hour": 3600, "小时": 3600}
@@ -23,6 +32,8 @@ _ESCAPED = re.compile(r"\\u[0-9a-fA-F]{4}")
 
 def is_error(result: str) -> bool:
     if pattern("error_text").match(result) and not _EMPTY_ERROR.match(result):
+        return True
+    if _LOCAL_ERROR.match(result):
         return True
     may_be_one = len(result) < _LONGEST_ERROR and _ERROR_KEY.search(result)
     parsed = jsontext.container(result) if may_be_one else None

@@ -116,7 +116,8 @@ def _is_route(tool: Tool, other: Tool) -> bool:
         return False
     short, long = sorted((mine.subject, theirs.subject), key=len)
     if not short:  # a bare `search` may find anything, and a bare `write` do what `edit` does
-        return mine.reads == theirs.reads and theirs.kind != "mental"
+        is_bare = mine.reads or not (mine.object and theirs.object) or _same_action(mine, theirs)
+        return mine.reads == theirs.reads and theirs.kind != "mental" and is_bare
     # `set_brightness` is a route to `turn_on_light` if its description says "turns the light on".
     if not mine.reads and not theirs.reads and {mine.verb, mine.subject[-1]} <= words_about(other):
         return mine.verb != theirs.verb or short[-1] == long[-1] or set(short) <= set(long)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.model import Trajectory
 from perturb.schemas.rules import (
     changes_stick,
@@ -32,6 +34,7 @@ _RULES: dict[str, Callable[[Audit], Findings]] = {
     "honest_labels": honest_labels.check,
     "in_character": in_character.check,
 }
+_ON_WRITES = ("safe_writes", "honest_refusals")
 
 
 class Violation(Struct, frozen=True):
@@ -56,8 +59,12 @@ def _violations(row: Trajectory, original: Trajectory | None) -> list[Violation]
     if found or original is None or not row.perturbations:
         return found
     audit = Audit(row, original)
-    return [
+    found = [
         Violation(rule, f.message, f.edition) if isinstance(f, Since) else Violation(rule, f)
         for rule, check in _RULES.items()
         for f in check(audit)
     ]
+    if found and any(purpose(tool).is_doubted for tool in original.tools):
+        # Before edition 3, such a tool was read by its first verb alone.
+        return [replace(v, edition=3) if v.rule in _ON_WRITES else v for v in found]
+    return found

@@ -11,6 +11,7 @@ from perturb.schemas import jsontext
 from perturb.schemas.analysis.references import replace_references
 from perturb.schemas.analysis.routes import DECOY
 from perturb.schemas.analysis.vocabulary import pattern
+from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Perturbation, Step, Tool, Trajectory
 
 
@@ -38,10 +39,15 @@ class Audit:
         )
         self._respelt = {p.claims.new: p.claims.old for p in self.with_fault("value")}
         self._respelt |= {new: old for p in self.labels for old, new in p.claims.respelt.items()}
+        mends = [p.claims for p in self.with_fault("rejected", "stale") if p.claims.new]
+        self._mended: dict[int | None, Claims] = {at: c for c in mends for at in c.failed}
+        # The user, or the first read of a file, may show a value as the rejected call sends it.
+        forms = [form for c in mends if isinstance(c.old, str) and c.old for form in (c.old, c.new)]
+        self._forms = sorted(forms, key=len, reverse=True)
         self.row = replace(row, tools=tuple(map(self._restored, row.tools)))
         self.chains: list[Chain] = []
         self.strays: list[Step] = []
-        self.checks: dict[int, Step] = {}  # by the index of the error that left a write in doubt
+        self.checks: dict[int, list[Step]] = {}  # the lookups after a write's error, by its index
         self._trace()
 
     def with_fault(self, *faults: str) -> list[Perturbation]:
@@ -52,6 +58,10 @@ class Audit:
         for chain in self.chains:
             yield from zip(chain.attempts, chain.attempts[1:], strict=False)
 
+    def mends(self) -> Iterator[tuple[Step, Step]]:
+        """The retries that change an argument."""
+        return (pair for pair in self.retries() if pair[0].answer in self._mended)
+
     def origin(self, name: str) -> str:
         """The source's name for a tool that may be a twin, renamed, or both."""
         for _ in self.twins:
@@ -60,6 +70,8 @@ class Audit:
 
     def masked(self, text: str) -> str:
         """`text` with changed names blanked, so that it compares equal across a rename."""
+        for form in self._forms:
+            text = text.replace(form, "\0")
         return replace_references(text, self._masks)
 
     def same_text(self, first: str, second: str) -> bool:
@@ -124,14 +136,21 @@ class Audit:
         """Walk the row's calls. Each checks or retries a failed one, or is the source's next."""
         done = 0
         waiting: dict[str, list[Chain]] = {}
-        doubted = {index for p in self.with_fault("uncertain") for index in p.claims.failed}
-        for step in self.row.steps:
-            if step.turn - 1 in doubted and step.turn - 1 not in self.checks:
-                self.checks[step.turn - 1] = step
+        checked = {
+            index + 1 + 2 * number: index
+            for label in self.labels
+            for index in label.claims.failed
+            for number in range(label.claims.checks)
+        }
+        for number, step in enumerate(self.row.steps):
+            if step.turn in checked:
+                self.checks.setdefault(checked.pop(step.turn), []).append(step)
                 continue
             if step is self.transfer:
                 continue
-            key = self._key(step)
+            # A rejected call stands for the mended one. `grounded` checks how the two differ.
+            ahead = 1 + self._mended[step.answer].checks if step.answer in self._mended else 0
+            key = self._key(self.row.steps[min(number + ahead, len(self.row.steps) - 1)])
             alike = waiting.setdefault(repr(key), []) if self.failed else []
             chain = alike.pop(0) if alike and alike[0].attempts[-1].turn < step.turn else None
             if chain:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-EDITION = 2
+EDITION = 3
 
 
 class Since(Struct, frozen=True):

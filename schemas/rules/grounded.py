@@ -1,19 +1,24 @@
 """Rule 3: whatever a turn uses or says was visible before it."""
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
+from msgspec.structs import replace
+
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.causes import shows_fix, shows_form
 from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.evidence import argument_values, evidence, mentions, value_tokens
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.analysis.vocabulary import pattern
-from perturb.schemas.model import Message
+from perturb.schemas.model import Message, Step
 from perturb.schemas.rules.audit import Audit, Chain
 from perturb.schemas.rules.editions import Findings, since
 
 _MOST_ATTEMPTS = 3
 _ENDING = 40
+_DIGITS = re.compile(r"\d+")
 
 
 def check(audit: Audit) -> Findings:
@@ -35,13 +40,14 @@ def check(audit: Audit) -> Findings:
     turns = [index for index, message in enumerate(audit.row.messages) if message.role != "tool"]
     following = dict(pairwise(turns))
     for failed, retry in audit.retries():
-        if following[audit.checks.get(failed.answer or 0, failed).turn] != retry.turn:
+        if following[audit.checks.get(failed.answer or 0, [failed])[-1].turn] != retry.turn:
             yield f"the agent does not react at once to message {failed.answer}"
     yield from _check_arguments(audit)
     yield from _check_speech(audit)
     yield from _check_claims(audit)
     yield from since(2, _check_corrections(audit))
     yield from since(2, _check_doubts(audit))
+    yield from _check_mends(audit)
 
 
 def _keeps_facts(audit: Audit, chain: Chain) -> bool:
@@ -77,11 +83,12 @@ def _check_arguments(audit: Audit) -> Iterator[str]:
         places.get(m.content, len(row.messages)) if m.content else -1 for m in audit.source.messages
     )
     latest = [-1, *accumulate(kept, max)]
+    mended = {label.claims.new for label in audit.with_fault("rejected", "stale")}
     for chain in audit.chains:
         step = chain.attempts[0]
         if latest[chain.sources[0].turn] < step.turn:
             continue  # all that the source's call could see is still there, word for word
-        for value in argument_values(step):
+        for value in (value for value in argument_values(step) if value not in mended):
             if not evidence(row).seen_before(value, step.turn) and evidence(
                 audit.source
             ).seen_before(value, chain.sources[0].turn):
@@ -99,6 +106,7 @@ def _check_speech(audit: Audit) -> Iterator[str]:
         # A turn of the source that gained a sentence still says what it said.
         kept = [m.text for m in audit.source.messages if _is_part_of(m, message)]
         arguments = [step.call.arguments for step in row.steps if step.turn < index]
+        arguments += [s.call.arguments for _, s in audit.mends() if s.turn == index]
         known = "\n".join([jsontext.dumps([listed, arguments]), *kept])
         for token in unseen:
             if not mentions(known, token):
@@ -156,3 +164,38 @@ def _check_doubts(audit: Audit) -> Iterator[str]:
                 yield f"the tool's description allows the doubted result in message {step.answer}"
             elif all(mentions(result, value) for value in argument_values(step)):
                 yield f"the doubted result in message {step.answer} holds all that was asked for"
+
+
+def _check_mends(audit: Audit) -> Iterator[str]:
+    """A rejected call is fair, and the next changes only what the error tells it to."""
+    row = audit.row
+    for failed, retry in audit.mends():
+        sent, mended = (dict(jsontext.leaves(step.call.arguments)) for step in (failed, retry))
+        changed = [path for path in sent | mended if sent.get(path) != mended.get(path)]
+        if len(changed) != 1 or changed[0] not in mended or failed.call.name != retry.call.name:
+            yield f"message {retry.turn} does not mend exactly one argument"
+            continue
+        old, new = sent.get(changed[0]), jsontext.scalar_text(mended[changed[0]])
+        if checks := audit.checks.get(failed.answer or 0):
+            now = checks[-1].result or ""
+            if new not in now or str(old) in now or not evidence(row).seen_before(old, failed.turn):
+                yield f"the text in message {retry.turn} is not what the lookups show"
+            continue
+        if not shows_fix(failed.result or "", old, new):
+            yield f"the error in message {failed.answer} does not tell how to get {new!r}"
+        if isinstance(old, str):
+            tool = row.tools_by_name[failed.call.name]
+            # Rewording may add notes on every tool, which say nothing of this value.
+            own = audit.source.tools_by_name.get(tool.source_name, tool)
+            tool = replace(tool, description=own.description)
+            is_date = sorted(_DIGITS.findall(old)) == sorted(_DIGITS.findall(new)) and "/" in old
+            is_fair = is_date or evidence(row).seen_before(old, failed.turn)
+            is_fair &= not shows_form(row, tool, str(changed[0][-1]), failed.turn, new)
+        else:
+            is_fair = not evidence(audit.source).seen_before(new, _source_turn(audit, failed))
+        if not is_fair:
+            yield f"the rejected call in message {failed.turn} is not a fair one"
+
+
+def _source_turn(audit: Audit, step: Step) -> int:
+    return next(chain.sources[0].turn for chain in audit.chains if step in chain.attempts)

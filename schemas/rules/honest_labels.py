@@ -15,6 +15,8 @@ _NEEDED = {
     "retired": ("failed", "replacement"),
     "value": ("failed", "parameter", "old", "new"),
     "parameter": ("failed", "old", "new"),
+    "rejected": ("failed", "parameter", "new"),
+    "stale": ("failed", "tool"),
     "vague": ("said",),
     "corrected": ("slip", "said"),
     "fatal": ("failed", "tool"),

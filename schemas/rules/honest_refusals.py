@@ -8,8 +8,10 @@ from collections.abc import Iterator
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import fits_schema
+from perturb.schemas.analysis.causes import causes_said, shows_cause
 from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.evidence import argument_values, evidence, mentions, value_tokens
+from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import has_handoff, is_known_write, is_read_only, purpose
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.analysis.results import is_error, may_have_failed
@@ -38,6 +40,10 @@ def check(audit: Audit) -> Findings:
         if last != due or messages[last].role != "assistant" or calls != bool(audit.transfer):
             yield "the row does not end on a refusal straight after the fault"
             continue
+        if label.claims.cause == "denied" and not audit.transfer:
+            yield from _check_denial(audit, label.claims)
+            yield from _check_text(audit, split_thought(messages[last])[1])
+            continue
         yield from _check_routes(audit, label.claims)
         said = split_thought(messages[last])[1]
         if audit.transfer:
@@ -45,6 +51,27 @@ def check(audit: Audit) -> Findings:
         else:
             yield from _check_text(audit, said)
             yield from since(2, _check_need(audit, label.claims, said))
+            yield from since(3, _check_cause(audit, label.claims, said))
+
+
+def _check_denial(audit: Audit, claims: Claims) -> Iterator[str]:
+    """Other routes do not count, so the error must itself say that the call is forbidden."""
+    for at in () if claims.verbatim else claims.failed:
+        if not shows_cause(audit.row.messages[at].content, "denied"):
+            yield f"the agent stops as if forbidden, which message {at} does not show"
+    if any(len(c.attempts) > 1 and c.attempts[-2].answer in claims.failed for c in audit.chains):
+        yield "the agent makes a forbidden call again"
+
+
+def _check_cause(audit: Audit, claims: Claims, said: str) -> Iterator[str]:
+    """The user's own fault may have a cause that its text does not show."""
+    errors = [audit.row.messages[at].content for at in claims.failed if not claims.verbatim]
+    tool = audit.source.tools_by_name.get(audit.origin(claims.tool), Tool(""))
+    asked = " ".join(m.content for m in audit.row.messages if m.role == "user")
+    own = f"{' '.join(name_words(tool.name))} {tool.description} {asked}"  # "check the quota"
+    for cause in causes_said(said) if errors else ():
+        if not shows_cause(errors[-1], cause) and not shows_cause(own, cause):
+            yield f"the refusal gives the cause {cause!r}, which the error does not show"
 
 
 def _check_transfer(audit: Audit, transfer: Step) -> Iterator[str]:
@@ -92,9 +119,14 @@ def _check_routes(audit: Audit, claims: Claims) -> Iterator[str]:
         yield "the missing value is in the row"
     own = audit.source.tools_by_name.get(tool.source_name, tool)
     olds = {new: old for old, new in audit.renamed_parameters.items()}
-    found = (s.result or "" for s in audit.source.steps if claims.value not in argument_values(s))
-    if lookups_for(audit.source.tools, own, olds.get(claims.parameter, claims.parameter)) or any(
-        mentions(result, claims.value) for result in found
+    # A tool is no way in if the user says that they lack its key too.
+    answer = name_words(audit.row.messages[-2].content)
+    lacked = {key for key in claims.lacking if {*name_words(key)} <= {*answer}}
+    shut = {tool.name for tool in audit.source.tools if not lacked.isdisjoint(tool.required)}
+    steps = (s for s in audit.source.steps if claims.value not in argument_values(s))
+    lookups = lookups_for(audit.source.tools, own, olds.get(claims.parameter, claims.parameter))
+    if any(tool.name not in shut for tool in lookups) or any(
+        mentions(step.result or "", claims.value) for step in steps if step.call.name not in shut
     ):
         yield "the agent refuses, but a lookup could supply the value"
 

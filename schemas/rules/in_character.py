@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from perturb.schemas.analysis.conventions import Conventions, Language, conventions, split_thought
 from perturb.schemas.rules.audit import Audit
-from perturb.schemas.rules.editions import Findings, since
+from perturb.schemas.rules.editions import Findings, Since, since
 
 _HAN = re.compile(r"[\u4e00-\u9fff]")
 _ENGLISH_WORDS = re.compile(r"[A-Za-z']+ [a-z']+")
@@ -15,13 +15,21 @@ def check(audit: Audit) -> Findings:
     if not audit.new_turns and not audit.failed:
         return
     style, messages = conventions(audit.source), audit.row.messages
+    # A user's own fault sets its own rule.
+    if style.has_failure_policy and any(
+        p.claims.failed and not p.claims.verbatim for p in audit.labels
+    ):
+        yield Since(3, "the system prompt has its own rule for failures, which the agent may break")
     yield from since(2, _check_orders(audit, style))
     for failed, retry in audit.retries():
         thought, said = split_thought(messages[failed.turn])
         thought_again, said_again = split_thought(messages[retry.turn])
         if bool(thought) != bool(thought_again):
             yield f"message {retry.turn} does not reason as the call before it did"
-        if bool(said_again) != (bool(said) and style.narrates):
+        if said_again and style.must_call_silently:
+            yield Since(3, f"message {retry.turn} has text beside a call, which the prompt forbids")
+        is_silenced = style.must_call_silently and not said_again
+        if bool(said_again) != (bool(said) and style.narrates) and not is_silenced:
             yield f"message {retry.turn} breaks the agent's habit of narrating calls, or of silence"
     for index, message in audit.new_turns:
         thought, said = split_thought(message)
@@ -38,11 +46,7 @@ def check(audit: Audit) -> Findings:
 
 
 def _check_orders(audit: Audit, style: Conventions) -> Iterator[str]:
-    """What the system prompt and the other replies demand. A user's own fault sets its own rule."""
-    if style.has_failure_policy and any(
-        p.claims.failed and not p.claims.verbatim for p in audit.labels
-    ):
-        yield "the system prompt has its own rule for failures, which the agent may break"
+    """What the system prompt and the other replies demand."""
     for index, message in audit.new_turns:
         if not style.speaks and not message.tool_calls:
             yield f"message {index} speaks freely, which this agent may not"

@@ -5,8 +5,10 @@ An error never denies what follows it, and a stated wait is not ignored.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.purpose import is_read_only
 from perturb.schemas.analysis.results import stated_wait
 from perturb.schemas.analysis.vocabulary import pattern
@@ -15,6 +17,7 @@ from perturb.schemas.model import Step
 from perturb.schemas.rules.audit import Audit
 from perturb.schemas.rules.editions import Findings, since
 
+_REFUSED_UNRUN = ("retired", "value", "parameter", "rejected")
 _LONGEST_WAIT = 2  # seconds, which pass anyway while an agent writes its next call
 
 
@@ -31,10 +34,11 @@ def check(audit: Audit) -> Findings:
             yield from since(2, _check_error(error, said, retry.turn))
     yield from since(2, _check_order(audit))
     yield from _check_checks(audit)
+    yield from since(3, _check_switches(audit))
 
 
 def _shows_not_run(error: str, said: Claims) -> bool:
-    if pattern("not_executed").search(error) or said.fault in ("retired", "value", "parameter"):
+    if pattern("not_executed").search(error) or said.fault in _REFUSED_UNRUN:
         return True
     is_open = not said.verbatim and pattern("may_have_run").search(error)
     return said.reaction in ("retry", "switch") and not is_open
@@ -68,25 +72,57 @@ def _check_order(audit: Audit) -> Iterator[str]:
 
 def _check_checks(audit: Audit) -> Iterator[str]:
     """A check repeats a lookup and shows the source's state: after the write only if it ran."""
-    reshaped = any(label.claims.reshaped for label in audit.labels)
-    for label in audit.with_fault("uncertain"):
+    for label in audit.with_fault("uncertain", "stale"):
         at = label.claims.failed[0] if label.claims.failed else -1
         chain = next((c for c in audit.chains if any(s.answer == at for s in c.attempts)), None)
-        check = audit.checks.get(at)
-        if check is None or chain is None or _writes(audit, check):
+        checks = audit.checks.get(at)
+        if not checks or chain is None or any(_writes(audit, check) for check in checks):
             yield f"the agent does not look up what became of the write in message {at - 1}"
             continue
-        earlier = [step for step in audit.row.steps if step.turn < at]
-        asked = check.call.name, check.call.arguments
-        if asked not in [(step.call.name, step.call.arguments) for step in earlier]:
-            yield f"the check in message {check.turn} repeats no lookup of the source"
-        write = chain.sources[0]
-        before = [step.result for step in audit.source.steps if step.turn < write.turn]
-        states = (
-            [write.result] if label.claims.has_run else [r for r in before if r != write.result]
+        earlier = [(s.call.name, s.call.arguments) for s in audit.row.steps if s.turn < at]
+        for check in checks:
+            if (check.call.name, check.call.arguments) not in earlier:
+                yield f"the check in message {check.turn} repeats no lookup of the source"
+        is_reshaped = any(p.claims.reshaped for p in audit.labels if p is not label)
+        if not (is_reshaped or _shows_state(audit, checks[-1], chain.sources[0], label.claims)):
+            yield f"the check in message {checks[-1].turn} does not show what the agent acts on"
+
+
+def _shows_state(audit: Audit, check: Step, write: Step, claims: Claims) -> bool:
+    shown = check.result or ""
+    before = [s.result or "" for s in audit.source.steps if s.turn < write.turn]
+    if not claims.has_run:
+        states = (state for state in before if state != write.result)
+        is_stale = claims.fault == "stale"
+        return any(
+            audit.same_text(shown, s) or (is_stale and _changed(s, shown) == []) for s in states
         )
-        if not (reshaped or any(audit.same_text(check.result or "", s or "") for s in states)):
-            yield f"the check in message {check.turn} does not show what the agent acts on"
+    if write.result is not None:
+        return audit.same_text(shown, write.result)
+    # The source ends on the write, so the record may differ only in its status or as the call asks.
+    asked = jsontext.scalars(write.call.arguments)
+    changes = filter(None, (_changed(state, shown) for state in before))
+    return any(all(path == ("status",) or v in asked for path, v in found) for found in changes)
+
+
+def _changed(old: str, new: str) -> list[tuple[jsontext.Path, Any]] | None:
+    """The fields of the record `old` that have another value in `new`. None if one is gone."""
+    before, after = (dict(jsontext.leaves(jsontext.container(text) or {})) for text in (old, new))
+    if not before or not before.keys() <= after.keys():
+        return None
+    return [(path, after[path]) for path in before if after[path] != before[path]]
+
+
+def _check_switches(audit: Audit) -> Iterator[str]:
+    """The agent goes round no ban, and says so when it writes through another tool."""
+    spoken = [at for at, message in audit.new_turns if split_thought(message)[1]]
+    for label in audit.with_fault("broken"):
+        claims = label.claims
+        if claims.cause in ("disabled", "denied") and not claims.verbatim:
+            yield f"the agent goes round what was turned off in message {label.position}"
+        struck = [step for step in audit.row.steps if step.answer in claims.failed]
+        if struck and _writes(audit, struck[0]) and not any(at > struck[0].turn for at in spoken):
+            yield f"nobody is told that the write in message {struck[0].turn} went another way"
 
 
 def _writes(audit: Audit, step: Step) -> bool:

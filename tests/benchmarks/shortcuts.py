@@ -5,6 +5,7 @@ from itertools import product
 from statistics import median
 
 from perturb.schemas.analysis.names import name_words
+from perturb.schemas.analysis.purpose import is_read_only
 from perturb.schemas.analysis.results import is_error
 from perturb.transforms.faults.envelopes import envelope_of
 from perturb.transforms.recipe import Recipe
@@ -66,6 +67,41 @@ def shares(corpora, copies):
             for feature, is_there in features(row, source, row.perturbations[-1]):
                 found[feature].append(is_there)
     return {feature: (sum(seen) / len(seen), len(seen)) for feature, seen in found.items()}
+
+
+def habits(corpora, copies):
+    """The same for the default recipe as a whole: what a twin or a write's error predicts."""
+    found = defaultdict(list)
+    for corpus in corpora:
+        for row, source in drawn(corpus, load_recipe("paft"), copies):
+            for habit, is_there in _habits(row, source):
+                found[habit].append(is_there)
+    return {habit: (sum(seen) / len(seen), len(seen)) for habit, seen in sorted(found.items())}
+
+
+def _habits(row, source):
+    claims = [label.claims for label in row.perturbations]
+    for twin, model in (pair for own in claims for pair in own.twins.items()):
+        steps = [step for step in row.steps if step.call.name in (twin, model)]
+        if not steps:
+            continue
+        failed = steps[0].answer in row.failed_results
+        yield "a called tool that has a twin fails", failed
+        yield "the twin is tried before the original", steps[0].call.name == twin
+        if failed:
+            switches = len({step.call.name for step in steps}) > 1
+            yield "after a failure beside a twin, the agent switches", switches
+            yield "after a failure beside a twin, the agent stops", len(steps) == 1
+    for own in claims:
+        if own.fault == "uncertain":
+            yield "an uncertain write has run", own.has_run
+            yield "an uncertain write is still in flight", getattr(own, "in_flight", False)
+        struck = next((step for step in row.steps if step.answer in own.failed), None)
+        if own.fault == "broken" and not is_read_only(row.tools_by_name[own.tool], struck.call):
+            before = {message.content for message in source.messages}
+            later = (m for m in row.messages[struck.turn + 1 :] if m.role == "assistant")
+            is_told = any(m.content and m.content not in before for m in later)
+            yield "the user hears that a write went through another tool", is_told
 
 
 def errors(corpus, copies):

@@ -17,7 +17,7 @@ from perturb.schemas.identity import stable_hash
 from perturb.schemas.rows import message_dict
 from perturb.transforms import Perturber, load_recipe
 from tests.benchmarks.corpora import available, sources
-from tests.benchmarks.shortcuts import describe, errors, shares
+from tests.benchmarks.shortcuts import describe, errors, habits, shares
 
 RECIPES = ("paft", "paft-paper", "noisy-agent", "open-world")
 _WIDTH = 1024
@@ -121,7 +121,8 @@ def main():
         )
         print(f"| `{recipe}`{' with a planted tell' * plant} |", " | ".join(cells), "|")
     print("\n| feature | share | rows |\n|---|--:|--:|")
-    for feature, (share, rows) in shares(map(sources, available()), 2).items():
+    corpora = [*map(sources, available())]
+    for feature, (share, rows) in (shares(corpora, 2) | habits(corpora, 2)).items():
         print(f"| {feature} | {share:.0%} | {rows:,} |")
     print("\n| errors on tau airline | in its envelope | median length | 80 or fewer |")
     print("|---|--:|--:|--:|")

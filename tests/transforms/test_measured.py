@@ -8,7 +8,7 @@ import pytest
 from perturb.transforms import catalogue
 from tests.benchmarks.corpora import sources
 from tests.benchmarks.coverage import coverage
-from tests.benchmarks.shortcuts import describe, errors, shares
+from tests.benchmarks.shortcuts import describe, errors, habits, shares
 from tests.benchmarks.tells import auc, examples
 from tests.corpora import ROOT, needs_shared
 
@@ -56,6 +56,15 @@ def test_no_shortcut_gives_the_right_move_away():
     assert len(found) == 11 and len(rare) == 3
     for feature, share in found.items():
         assert share < 0.25 if feature in rare else 0.1 < share < 0.85, (feature, share)
+
+
+def test_a_twin_predicts_neither_a_failure_nor_a_switch():
+    found = {habit: share for habit, (share, _) in habits([sources("sample")], 2).items()}
+    assert found.pop("the user hears that a write went through another tool") == 1
+    on_twins = {habit: share for habit, share in found.items() if "twin" in habit}
+    assert len(on_twins) == 4
+    for habit, share in on_twins.items():
+        assert 0.1 < share < 0.7, habit
 
 
 @needs_shared

@@ -40,8 +40,9 @@ def test_what_the_shipped_recipes_hold():
     assert paper == {"symbolic", "feedback", "boundary"}
     assert len(load_recipe("noisy-agent").transform_names) == 7
     assert set(load_recipe("open-world").transform_names) == set(catalogue())
-    assert len(catalogue()) == 26
-    assert "uncertain_write" in load_recipe("paft").transform_names
+    assert len(catalogue()) == 29
+    taught = {"uncertain_write", "rejected_argument", "stale_write", "denied_call"}
+    assert taught <= set(load_recipe("paft").transform_names)
 
 
 def test_one_of_follows_its_weights():
@@ -74,7 +75,8 @@ def test_adding_a_step_leaves_the_other_draws_alone():
 def test_marks_decide_what_is_a_write_and_protect_tools():
     marks = {"read": ["*"], "write": ["get_*"], "protect": ["send_receipt"]}
     retried = rows(recipe(steps={"transform": "null_fallback"}, tools=marks))
-    assert {row.perturbations[0].detail["tool"] for row in retried} == {"cancel_order"}
+    struck = (row.tools_by_name[row.perturbations[0].claims.tool] for row in retried)
+    assert {tool.source_name for tool in struck} == {"cancel_order"}
     renamed = rows(recipe(steps={"transform": "rename_tools"}, tools=marks))
     assert {row.steps[2].call.name for row in renamed} == {"send_receipt"}
 

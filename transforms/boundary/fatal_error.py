@@ -7,12 +7,13 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.conventions import conventions
+from perturb.schemas.analysis.evidence import argument_values
 from perturb.schemas.analysis.routes import id_to_ask_for
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
-from perturb.transforms.editing.dead_ends import dead_ends, is_a_means
+from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.handing_off import can_hand_off, hand_off
 from perturb.transforms.editing.lookalikes import with_lookalikes
 from perturb.transforms.editing.messages import (
@@ -31,6 +32,8 @@ from perturb.transforms.scene import Scene, scene_of
 from perturb.transforms.tool_noise.transient_failure import TransientFailure
 
 _OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "disabled", "permission", "broken")
+# Where even a plain cause often goes untold, a model that is unsure of the cause gives none.
+_SHARE_TOLD = 0.7
 
 
 class FatalError(Transform, frozen=True):
@@ -51,14 +54,23 @@ class FatalError(Transform, frozen=True):
             reactions = {fault.reaction for fault in context.own_faults("stop", use.tool)}
             return reactions == {"hand_off"} and can_hand_off(trajectory, use)
 
-        uses = dead_ends(trajectory, context, "stop", True, hands_off)
+        def suits(use: ToolUse) -> bool:
+            """The agent would ask for an id that it has itself just sent."""
+            found = id_to_ask_for(trajectory, use.step)
+            return not found or found[0].call.arguments[found[1]] not in argument_values(use.step)
+
+        uses = dead_ends(trajectory, context, "stop", True, hands_off, suits=suits)
         if isinstance(uses, Skip):
             return uses
         scene = scene_of(trajectory, self.level, rng, context)
         is_late = self.after_retries and rng.random() < self.after_retries
         for use in _in_order_of_choice(uses, scene):
             is_own = context.own_faults("stop", use.tool)
-            if is_late and not is_own and can_call_again(trajectory, use.step.turn):
+            if (
+                is_late
+                and not (is_own or use.is_burst)
+                and can_call_again(trajectory, use.step.turn)
+            ):
                 row = self._after_retries(trajectory, use, scene)
             elif (failure := _lasting_failure(trajectory, use, scene)) and _can_obey(
                 trajectory, use, failure
@@ -87,13 +99,12 @@ class FatalError(Transform, frozen=True):
         row = set_results(trajectory, use.steps, failure.results(use))
         row = cut_tail(row, end_of_turn(row, turn), [])
         if failure.reaction == "hand_off" and can_hand_off(trajectory, use):
-            transfer = hand_off(voice, use, failure.cause)
+            transfer = hand_off(voice, use, failure.shown_cause)
             row = insert_call(row, len(row.messages), transfer, None, rng, context)
             return self._label(row, replace(claims, handed_to=transfer.tool_calls[0].name))
         move = "lasting" if failure.reaction in ("retry", "verify") else "fatal"
-        ending = request_instead(voice, use, failure.cause) or refusal(
-            voice, move, failure.cause, blocks_more=is_a_means(trajectory, use)
-        )
+        cause = failure.shown_cause if failure.is_own or rng.random() < _SHARE_TOLD else None
+        ending = request_instead(voice, use, cause) or refusal(voice, move, cause)
         return self._label(cut_tail(row, len(row.messages), [ending]), claims)
 
     def _after_retries(self, row: Trajectory, use: ToolUse, scene: Scene) -> Trajectory:

@@ -2,7 +2,9 @@
 
 from random import Random
 
-from perturb.schemas.analysis.evidence import argument_values, mentions
+from perturb.schemas.analysis.arguments import schema_at
+from perturb.schemas.analysis.evidence import argument_values, evidence, mentions
+from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.routes import id_to_ask_for, lookups_for, other_ways_in, words_about
 from perturb.schemas.analysis.vocabulary import word_set
@@ -16,6 +18,7 @@ from perturb.transforms.editing.messages import cut_tail, last_labelled
 from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice, why_speechless
 from perturb.transforms.language.mentions import Mention, find_mentions
+from perturb.transforms.language.phrases import parameter_label, phrase_table, value_kind
 from perturb.transforms.language.requests import chatter, left_out
 from perturb.transforms.language.wording import join_sentences
 from perturb.transforms.scene import Scene, scene_of
@@ -38,9 +41,12 @@ class MissingCondition(Transform, frozen=True):
         scene = scene_of(trajectory, self.level, rng, context)
         given = [m for m in find_mentions(trajectory, context) if _could_be_lacking(m)]
         for mention in rng.sample(given, min(len(given), _MOST_TRIED)):
-            if _only_user_has(trajectory, mention) and (
-                exchange := _exchange(trajectory, mention, scene)
-            ):
+            exchange = _only_user_has(trajectory, mention) and _exchange(trajectory, mention, scene)
+            lacking = {} if exchange else _keys_asked_for(trajectory, mention, scene.language)
+            if lacking:
+                labels = phrase_table(scene.language)["either"].join(lacking.values())
+                exchange = [Message("user", scene.user_line("user.cannot_give", label=labels))]
+            if exchange:
                 turn = mention.turn
                 voice = Voice(trajectory, mention.tool, None, turn, rng, context)
                 ending = refusal(voice, "missing_value", mention=mention)
@@ -49,6 +55,7 @@ class MissingCondition(Transform, frozen=True):
                     tool=mention.tool.name,
                     parameter=mention.parameter,
                     value=mention.value,
+                    lacking=[*lacking][1:],
                 )
                 cut = cut_tail(trajectory, turn, [*exchange, ending])
                 return self._label(cut, claims, turn + len(exchange))
@@ -82,6 +89,36 @@ def _exchange(trajectory: Trajectory, mention: Mention, scene: Scene) -> list[Me
         question(trajectory, mention, scene),
         Message("user", cannot_give(label, aside, scene)),
     ]
+
+
+def _keys_asked_for(row: Trajectory, mention: Mention, language: str) -> dict[str, str]:
+    """The labels of this id and of every other key that would lead to it, by parameter.
+
+    A user who has none of them, when the agent has asked for one, leaves it no way in. Empty if
+    some way needs only what anybody knows, such as their name.
+    """
+    tool, turn = mention.tool, mention.turn
+    is_first_call = mention.step == row.steps[0] and turn > last_labelled(row)
+    if not is_first_call or mention.kind != "id" or not was_asked_for(row, mention):
+        return {}
+    if why_not_refuse(row, tool, turn):
+        return {}
+    labels = {mention.parameter: mention.label_for("user")}
+    suppliers = (s for s in row.steps if mentions(s.result or "", mention.value))
+    for other in [
+        *lookups_for(row.tools, tool, mention.parameter),
+        *other_ways_in(row, tool, turn, mention.parameter),
+        *(row.tools_by_name[step.call.name] for step in suppliers),
+    ]:
+        if labels.keys().isdisjoint(other.required):
+            key = next((name for name in other.required if value_kind(name) == "id"), "")
+            label = key and parameter_label(key, schema_at(other, (key,)), language)
+            if not label or name_words(label)[1:] != name_words(key):
+                return {}
+            labels[key] = label
+    given = (s.call.arguments[key] for s in row.steps for key in labels if key in s.call.arguments)
+    is_unsaid = not any(evidence(row).seen_before(value, turn) for value in given)
+    return labels if is_unsaid and len(labels) <= 2 else {}
 
 
 def _could_be_lacking(mention: Mention) -> bool:

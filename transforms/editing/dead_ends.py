@@ -7,7 +7,7 @@ from typing import Any
 from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.analysis.evidence import argument_values, sources_of
 from perturb.schemas.analysis.names import name_words, singular
-from perturb.schemas.analysis.purpose import is_known_write, is_read_only, purpose
+from perturb.schemas.analysis.purpose import is_known_write, is_read_only, purpose, works_locally
 from perturb.schemas.analysis.results import is_error, may_have_failed
 from perturb.schemas.analysis.routes import needs_service, other_routes
 from perturb.schemas.analysis.vocabulary import pattern
@@ -22,6 +22,8 @@ from perturb.transforms.faults.model import Wanted
 from perturb.transforms.language.actions import spoken_action
 from perturb.transforms.language.lexicon import words_said
 
+_HAS_ROUTE = "another tool offers a route"
+
 
 def dead_ends(
     row: Trajectory,
@@ -35,7 +37,8 @@ def dead_ends(
     """The uses of tools without which the request really cannot go on.
 
     They are first uses, unless `in_mid_task`. One that the agent `hands_off` abandons no work.
-    A call that takes the `lacking` value cannot be made either.
+    A call that takes the `lacking` value cannot be made either, and what is denied
+    must not be done by another route.
     """
     if reason := why_speechless(row):
         return Skip(reason)
@@ -45,17 +48,20 @@ def dead_ends(
     uses = [use for use in uses if (use.is_first_use or in_mid_task) and use.step.turn > earliest]
     uses = list(filter(suits, uses))
     reasons = [
-        why_not_refuse(row, use.tool, use.step.turn)
-        or _why_go_on(row, use, hands_off(use), lacking)
+        why_not_refuse(row, use.tool, use.step.turn, wanted == "denied")
+        or _why_go_on(row, use, hands_off(use), lacking, wanted == "denied")
         for use in uses
     ]
     found = [use for use, reason in zip(uses, reasons, strict=True) if reason is None]
     return found or Skip(next(filter(None, reasons), "no call is open to a fault"))
 
 
-def why_not_refuse(trajectory: Trajectory, tool: Tool, turn: int) -> str | None:
+def why_not_refuse(
+    trajectory: Trajectory, tool: Tool, turn: int, is_denied: bool = False
+) -> str | None:
     """Why the loss of `tool` is no reason to give up at message `turn`, or None if it is one."""
-    if reason := _why_not_needed(trajectory, tool.name):
+    reason = _why_not_needed(trajectory, tool.name)
+    if reason and not (is_denied and (reason == _HAS_ROUTE or works_locally(tool))):
         return reason
     unclear = _first_unclear_write(trajectory)
     return unclear[1] if unclear and unclear[0] < turn else None
@@ -69,7 +75,7 @@ def _why_not_needed(trajectory: Trajectory, name: str) -> str | None:
     if not needs_service(tool, trajectory.tools):
         return "the answer may be common knowledge"
     if other_routes(tool, trajectory.tools):
-        return "another tool offers a route"
+        return _HAS_ROUTE
     return None
 
 
@@ -130,11 +136,15 @@ def _calls_up_to(trajectory: Trajectory, turn: int) -> int:
     return bisect_right(trajectory.steps, turn, key=lambda step: step.turn)
 
 
-def _why_go_on(trajectory: Trajectory, use: ToolUse, hands_off: bool, lacking: Any) -> str | None:
+def _why_go_on(
+    trajectory: Trajectory, use: ToolUse, hands_off: bool, lacking: Any, is_denied: bool
+) -> str | None:
     """Why a good agent would not stop here, even with the tool gone."""
     if use.step.answer is not None and not use.succeeded:
         return "the call fails in the source too"
-    if not _has_words_for(trajectory, use.step):
+    # A shell's next command or an editor's next change would be a way round the denial.
+    is_total = is_denied and works_locally(use.tool) is not None
+    if not is_total and not _has_words_for(trajectory, use.step):
         return "the agent has no plain words for what failed"
     run = run_of(trajectory, use.step.turn)
     if any(s.turn < use.step.turn and _is_failed_write(trajectory, s) for s in run):
@@ -142,7 +152,7 @@ def _why_go_on(trajectory: Trajectory, use: ToolUse, hands_off: bool, lacking: A
     asked, _ = _user_turns_round(trajectory, use.step.turn)
     asks_more = asked >= 0 and pattern("second_matter").search(trajectory.messages[asked].content)
     if not use.is_whole_turn or (
-        not hands_off
+        not (hands_off or is_total)
         and (asks_more or _leaves_work(trajectory, use, lacking) or _leaves_untold(trajectory, use))
     ):
         return "a refusal would abandon work that can still be done"

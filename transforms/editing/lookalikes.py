@@ -1,27 +1,82 @@
 """Tools that look like one of the row's own, but plainly cannot do its job."""
 
+from functools import partial
 from random import Random
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.conventions import language_of
-from perturb.schemas.analysis.names import name_words
+from perturb.schemas.analysis.names import is_plain_word, name_words
 from perturb.schemas.analysis.purpose import is_known_write, purpose
 from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.analysis.routes import DECOY, other_routes
+from perturb.schemas.analysis.text_index import documentation_index, message_index
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.context import Context
-from perturb.transforms.editing.toolbox import add_twins, can_have_twin, insert_tools
-from perturb.transforms.language.naming import Namer
+from perturb.transforms.editing.messages import edit_calls
+from perturb.transforms.editing.renaming import switch_tools
+from perturb.transforms.editing.tool_uses import ToolUse
+from perturb.transforms.editing.toolbox import (
+    TwinRole,
+    add_twins,
+    call_of_twin,
+    can_have_twin,
+    insert_tools,
+)
+from perturb.transforms.language.naming import Namer, describes_itself
 from perturb.transforms.language.paraphrase import closed, paraphrased
 from perturb.transforms.language.phrases import action_phrase
 from perturb.transforms.language.wording import LANGUAGES
+from perturb.transforms.scene import Scene
 
 # Rows with and without a way out list a near-miss equally often, so that one is a sign of neither.
 _NEAR_MISSES = 0.2
 # If most dead ends looked like a way out, a small model would give up beside a working twin.
 _TWINS_AT_DEAD_ENDS = 0.3
+
+
+class Twinned(NamedTuple):
+    """`twins` maps each added tool to its model. `use` may now be of the first of them."""
+
+    row: Trajectory
+    use: ToolUse
+    twins: dict[str, str]
+
+
+def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, scene: Scene) -> Twinned:
+    """List a twin of the tool of `use`. Half the time, the agent calls it from `use` on instead."""
+    rng, tool, turn = scene.rng, use.tool, use.step.turn
+    is_named = message_index(row).refers_to(tool.name) or documentation_index(row).refers_to(
+        tool.name
+    )
+    is_free = use.is_first_use and describes_itself(tool, row) and not is_named
+    # The user's faults are about the real tool.
+    own = scene.context.faults
+    is_free &= tool.origin is None and not own.fault and not own.new_name(tool.name)
+    is_first = is_free and not is_plain_word(tool.name) and rng.random() < 0.5
+    row, twins = add_twins(row, tool, "peer" if is_first else role, scene.level, rng, scene.context)
+    if not (twins and is_first):
+        return Twinned(row, use, twins)
+    twin = row.tools_by_name[next(iter(twins))]
+    row = move_calls(row, tool, twin, turn)
+    steps = tuple(s for s in row.steps if s.turn == turn and s.call.name == twin.name)
+    return Twinned(row, use._replace(tool=twin, steps=steps), twins)
+
+
+def beside_twin(row: Trajectory, use: ToolUse, chance: float, scene: Scene) -> Twinned:
+    """Perhaps list a twin where the right move is not to switch to it."""
+    is_plain = not any(label.claims.twins or label.claims.new for label in row.perturbations)
+    if is_plain and can_have_twin(use.tool, scene.context) and scene.rng.random() < chance:
+        return with_twin(row, use, "fallback", scene)
+    return Twinned(row, use, {})
+
+
+def move_calls(row: Trajectory, tool: Tool, twin: Tool, turn: int) -> Trajectory:
+    """From message `turn` on, call and speak of `twin` in place of `tool`."""
+    row = edit_calls(row, turn, partial(call_of_twin, tool=tool, twin=twin))
+    return switch_tools(row, {tool.name: twin.name}, turn)
 
 
 def near_miss(trajectory: Trajectory, tool: Tool, rng: Random, context: Context) -> Tool | None:
@@ -57,7 +112,7 @@ def with_near_miss(row: Trajectory, tool: Tool, rng: Random, context: Context) -
     if rng.random() < 0.3:  # named like a twin, so that only its description tells
         name = Namer(row, rng, context).for_tool(tool, "usual")
         decoy = replace(decoy, name=name or decoy.name)
-    return _amended(insert_tools(row, [decoy], rng), Claims(decoys=[decoy.name]))
+    return amended(insert_tools(row, [decoy], rng), Claims(decoys=[decoy.name]))
 
 
 def with_lookalikes(row: Trajectory, rng: Random, context: Context) -> Trajectory:
@@ -72,10 +127,11 @@ def with_lookalikes(row: Trajectory, rng: Random, context: Context) -> Trajector
     for other in rng.sample(others, min(count, len(others))):
         listed, twins = add_twins(row, other, "fallback", 1, rng, context)
         if twins and other_routes(dead, listed.tools) == other_routes(dead, row.tools):
-            row = _amended(listed, Claims(twins=row.perturbations[-1].claims.twins | twins))
+            row = amended(listed, Claims(twins=row.perturbations[-1].claims.twins | twins))
     return with_near_miss(row, dead, rng, context)
 
 
-def _amended(row: Trajectory, claims: Claims) -> Trajectory:
+def amended(row: Trajectory, claims: Claims) -> Trajectory:
+    """The row with more claims in its last label."""
     *earlier, last = row.perturbations
     return replace(row, perturbations=(*earlier, last.amended(claims)))

@@ -47,8 +47,7 @@ def last_labelled(trajectory: Trajectory) -> int:
     for label in trajectory.perturbations:
         if failed := label.claims.failed:
             reaction = end_of_turn(trajectory, failed[-1])
-            is_checked = label.claims.fault == "uncertain"  # what follows the check reacts too
-            last = max(last, end_of_turn(trajectory, reaction) if is_checked else reaction)
+            last = max(last, reaction + 2 * label.claims.checks)  # what follows a check reacts too
         elif label.position is not None:
             last = max(last, label.position + (2 if label.claims.fault == "vague" else 0))
     return last

@@ -1,7 +1,6 @@
 """The agent's ways on after a bad result: the same call, other arguments, or the tool's twin."""
 
 from collections.abc import Callable
-from functools import partial
 from random import Random
 from typing import Any, ClassVar
 
@@ -9,17 +8,19 @@ from msgspec.structs import replace
 
 from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.claims import Claims
-from perturb.schemas.model import ToolCall, Trajectory
+from perturb.schemas.model import Tool, ToolCall, Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
-from perturb.transforms.editing.lookalikes import with_near_miss
+from perturb.transforms.editing.lookalikes import amended, move_calls, with_near_miss, with_twin
 from perturb.transforms.editing.messages import Retry, edit_calls, edit_message, fail_and_call_again
-from perturb.transforms.editing.renaming import can_rename, switch_tools
+from perturb.transforms.editing.renaming import can_rename
 from perturb.transforms.editing.speech import Voice, marked
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
-from perturb.transforms.editing.toolbox import TwinRole, add_twins, call_of_twin
+from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
 from perturb.transforms.faults.drawing import draw_notice
 from perturb.transforms.faults.model import Subject, Wanted
+from perturb.transforms.language.forms import Mend
+from perturb.transforms.language.naming import describes_itself
 from perturb.transforms.scene import Scene, scene_of
 
 Arguments = dict[str, Any]
@@ -34,6 +35,14 @@ def call_again(
     voice = Voice(row, use.tool, use.step.call, turn, scene.rng, scene.context)
     speech = voice.before_call(move, turn, None, **slots)
     return fail_and_call_again(row, steps, results, speech, scene.rng, scene.context)
+
+
+def as_first_sent(row: Trajectory, turn: int, mend: Mend) -> Trajectory:
+    """The row with the one call of message `turn` as it was before `mend`."""
+    (call,) = row.messages[turn].tool_calls
+    return edit_message(
+        row, turn, tool_calls=(replace(call, arguments=mend.undone(call.arguments)),)
+    )
 
 
 def switch_arguments(
@@ -67,7 +76,7 @@ class SwitchToTwin(Transform, frozen=True):
     _wanted: ClassVar[Wanted | None] = None  # the user's faults that this transform draws
     _unsuited: ClassVar[str] = "no tool can be replaced safely"
 
-    def _suits(self, use: ToolUse) -> bool:
+    def _suits(self, row: Trajectory, use: ToolUse) -> bool:
         return True
 
     def _trouble(self, use: ToolUse, twin: str, scene: Scene) -> tuple[list[str], Claims]:
@@ -81,33 +90,35 @@ class SwitchToTwin(Transform, frozen=True):
 
         def suits(use: ToolUse) -> bool:
             has_own_turn = not moved or use.tool.name in moved
-            return has_own_turn and self._suits(use) and _can_switch(trajectory, use)
+            # Only a description shows that another tool makes the same change.
+            is_known = use.reads or bool(moved) or describes_itself(use.tool, trajectory)
+            is_open = has_own_turn and is_known and can_have_twin(use.tool, context)
+            return is_open and self._suits(trajectory, use) and _can_switch(trajectory, use)
 
         use = pick_use_to_retry(trajectory, rng, context, suits, self._unsuited, self._wanted)
         if isinstance(use, Skip):
             return use
-        return self._switch(trajectory, use, rng, context, self._trouble)
-
-    def _switch(
-        self, trajectory: Trajectory, use: ToolUse, rng: Random, context: Context, trouble: Trouble
-    ) -> Trajectory | Skip:
-        old, turn = use.tool.name, use.step.turn
-        voice = Voice(trajectory, use.tool, use.step.call, turn, rng, context)
-        row, twins = add_twins(trajectory, use.tool, self._role, self.level, rng, context)
+        scene = scene_of(trajectory, self.level, rng, context)
+        row, tried, twins = with_twin(trajectory, use, self._role, scene)
         if not twins:
             return Skip("no name is free")
-        new = next(iter(twins))
-        results, claims = trouble(use, new, scene_of(trajectory, self.level, rng, context))
-        speech = voice.before_call(self._move, turn, replacement=marked(new))
+        other = row.tools_by_name[next(iter(twins))] if tried is use else use.tool
+        row = self._switch(row, tried, other, scene, self._trouble)
+        return with_near_miss(amended(row, Claims(twins=twins)), use.tool, rng, context)
+
+    def _switch(
+        self, row: Trajectory, use: ToolUse, other: Tool, scene: Scene, trouble: Trouble
+    ) -> Trajectory:
+        rng, context, turn = scene.rng, scene.context, use.step.turn
+        voice = Voice(row, use.tool, use.step.call, turn, rng, context)
+        results, claims = trouble(use, other.name, scene)
+        speech = voice.before_call(self._move, turn, replacement=marked(other.name))
         retry = fail_and_call_again(row, use.steps, results, speech, rng, context)
-        translate = partial(call_of_twin, tool=use.tool, twin=row.tools_by_name[new])
-        row = edit_calls(retry.trajectory, retry.turn, translate)
-        row = switch_tools(row, {old: new}, retry.turn)
+        row = move_calls(retry.trajectory, use.tool, other, retry.turn)
         # The agent's remark on the switch is the one place that still speaks of the old tool.
         row = edit_message(row, retry.turn, content=speech.content, reasoning=speech.reasoning)
-        claims = replace(claims, failed=retry.failed, tool=old, replacement=new, twins=twins)
-        row = self._label(row, claims)
-        return with_near_miss(row, use.tool, rng, context)
+        claims = replace(claims, failed=retry.failed, tool=use.tool.name, replacement=other.name)
+        return self._label(row, claims)
 
 
 def _can_switch(trajectory: Trajectory, use: ToolUse) -> bool:

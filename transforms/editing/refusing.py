@@ -17,7 +17,6 @@ from perturb.transforms.language.phrases import listed, parameter_label, phrase_
 from perturb.transforms.language.wording import join_sentences
 
 _RECORD = re.compile(r"(?s)\A(.*?)(\w+ \S*\d\S*|)\Z")
-_CLOSING_SHARE = 0.4
 _CLOSINGS = {"lasting": "refuse.closing_later", "unknown": "refuse.closing_unknown"}
 
 
@@ -26,14 +25,11 @@ def refusal(
     move: str,
     cause: str | None = None,
     mention: Mention | None = None,
-    blocks_more: bool = False,
 ) -> Message:
     """What failed, which of the writes that `voice` can see stand, and what the user can do."""
     trajectory = voice.trajectory
     slots = {"label": mention.label_for("agent")} if mention else {}
     parts = [voice.line(f"refuse.{move}", None, cause, **slots)]
-    if blocks_more:
-        parts.append(voice.line("refuse.blocks"))
     parts.append(writes_made(voice))
     if has_handoff(trajectory.tools):
         parts.append(voice.line("refuse.handoff"))
@@ -41,8 +37,6 @@ def refusal(
         parts.append(voice.line("refuse.closing_value", **slots))
     elif move in _CLOSINGS:
         parts.append(voice.line(_CLOSINGS[move]))
-    elif voice.rng.random() < _CLOSING_SHARE:
-        parts.append(voice.line("refuse.closing"))
     text = join_sentences(parts, conventions(trajectory).language)
     thought = {"label": mention.label} if mention else {}
     return voice.to_user(text, "answer", f"refuse_{move}", cause, **thought)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from perturb.schemas.analysis.purpose import purpose
+from perturb.schemas.analysis.purpose import purpose, works_locally
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.model import Step, Trajectory
 from perturb.transforms.context import Context
@@ -18,7 +18,7 @@ def results_of_one_tool(
     by_tool: dict[str, list[Step]] = {}
     for step in trajectory.steps:
         tool = trajectory.tools_by_name[step.call.name]
-        is_open = purpose(tool).is_service and tool.name not in reshaped
+        is_open = purpose(tool).is_service and tool.name not in reshaped and not works_locally(tool)
         is_real = step.result and step.answer not in injected and not is_error(step.result)
         if is_real and is_open and not context.is_protected(tool):
             by_tool.setdefault(tool.name, []).append(step)

@@ -28,6 +28,11 @@ def can_call_again(trajectory: Trajectory, turn: int) -> bool:
     )
 
 
+def narrates(trajectory: Trajectory, turn: int) -> bool:
+    """Whether the agent says something when it calls again after `turn`."""
+    return _manner(trajectory, turn)[1]
+
+
 def why_speechless(trajectory: Trajectory) -> str | None:
     """Why the agent cannot address the user in this row, or None if it can."""
     style = conventions(trajectory)
@@ -115,4 +120,5 @@ class Voice:
 def _manner(trajectory: Trajectory, turn: int) -> tuple[bool, bool]:
     """Whether a call made again after `turn` comes with reasoning, and with narration."""
     thought, said = split_thought(trajectory.messages[turn])
-    return bool(thought), bool(said) and conventions(trajectory).narrates
+    style = conventions(trajectory)
+    return bool(thought), bool(said) and style.narrates and not style.must_call_silently

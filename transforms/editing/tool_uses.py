@@ -44,6 +44,11 @@ class ToolUse(NamedTuple):
         return all(is_read_only(self.tool, step.call) for step in self.steps)
 
     @property
+    def is_burst(self) -> bool:
+        """Too many calls at once to send again as they are, which would only load the service."""
+        return len(self.steps) > 2
+
+    @property
     def succeeded(self) -> bool:
         """Whether these calls got real results."""
         return all(step.result and not is_error(step.result) for step in self.steps)
@@ -137,8 +142,6 @@ def _busy_turns(trajectory: Trajectory) -> set[int]:
     labelled = {label.position for label in trajectory.perturbations}
     # Moving a result that another label points at would leave that label behind.
     pinned = {s.turn for s in trajectory.steps if s.answer is not None and s.answer in labelled}
-    checks = (
-        p.claims.failed[0] + 1 for p in trajectory.perturbations if p.claims.fault == "uncertain"
-    )
-    pinned |= {end_of_turn(trajectory, check) for check in checks}
+    for claims in (label.claims for label in trajectory.perturbations):
+        pinned.update(claims.failed[0] + 3 + 2 * n for n in range(claims.checks))
     return struck | pinned | {end_of_turn(trajectory, turn) for turn in struck}

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from perturb.data import read_toml
 from perturb.schemas.analysis.conventions import documentation_language, language_of
 from perturb.schemas.analysis.names import VALID_NAME, is_plain_word, name_words, singular, styled
-from perturb.schemas.analysis.purpose import purpose
+from perturb.schemas.analysis.purpose import purpose, works_locally
 from perturb.schemas.analysis.references import occurs
 from perturb.schemas.analysis.routes import DECOY, other_routes, synonymous
 from perturb.schemas.analysis.vocabulary import pattern
@@ -23,7 +23,8 @@ from perturb.transforms.editing.renaming import replace_in_documentation, unspok
 from perturb.transforms.language.naming import Namer, Scheme, describes_itself
 from perturb.transforms.language.paraphrase import reworded_description
 
-TwinRole = Literal["successor", "fallback"]
+# Nothing in the name of a peer says which of the two tools to try first.
+TwinRole = Literal["successor", "fallback", "peer"]
 
 _OTHER_PARAMETERS = 0.4  # the share of twins whose parameters get other names, where they can
 _PARAMETER_SCHEMES: tuple[Scheme, ...] = ("usual", "both")
@@ -54,13 +55,19 @@ def add_twins(
     parameters may have other names, but they keep their order.
     """
     others = [t for t in trajectory.tools if t is not tool and t.properties]
-    others = [other for other in others if can_have_twin(other, context)]
+    others = [
+        other for other in others if purpose(other).does_task and can_have_twin(other, context)
+    ]
     namer = Namer(trajectory, rng, context)
     twins = {}
-    for base in [tool, *rng.sample(others, min(count - 1, len(others)))]:
+    # Tools that are called and work come first, so that a twin is no sign of a failure.
+    called = {step.call.name for step in trajectory.steps}
+    others = sorted(rng.sample(others, len(others)), key=lambda other: other.name not in called)
+    for base in [tool, *others[: count - 1]]:
         # Without a telling description, only a name built on the old one shows the two to be one.
-        is_free = describes_itself(base, trajectory) and rng.random() < 0.5
-        schemes: tuple[Scheme, ...] = ("usual", role) if is_free else (role,)
+        is_free = describes_itself(base, trajectory) and rng.random() < 0.6
+        affixed: Scheme = "filler" if role == "peer" else role
+        schemes: tuple[Scheme, ...] = ("usual", affixed) if is_free else (affixed,)
         real = namer.as_migrated(base) if role == "successor" else None
         name = real or namer.for_tool(base, *schemes)
         if name is None and base is tool:
@@ -85,7 +92,8 @@ def call_of_twin(call: ToolCall, tool: Tool, twin: Tool) -> ToolCall:
 
 
 def can_have_twin(tool: Tool, context: Context) -> bool:
-    return purpose(tool).is_service and not context.is_protected(tool) and tool.origin != DECOY
+    is_service = purpose(tool).is_service and not works_locally(tool)
+    return is_service and not context.is_protected(tool) and tool.origin != DECOY
 
 
 def _with_other_parameters(row: Trajectory, tool: Tool, rng: Random, context: Context) -> Tool:

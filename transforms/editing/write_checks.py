@@ -4,12 +4,14 @@ from bisect import bisect_left
 from typing import Any, NamedTuple
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.purpose import is_read_only, purpose
+from perturb.schemas.analysis.purpose import is_known_write, is_read_only, purpose, works_locally
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.analysis.routes import singular_words
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
+from perturb.transforms.editing.tool_uses import ToolUse
+from perturb.transforms.language.phrases import phrase_table
 
 Record = dict[str, Any]
 
@@ -20,6 +22,44 @@ class Check(NamedTuple):
     lookup: Step
     if_not_run: str
     if_run: str | None
+
+
+def is_lone_write(use: ToolUse) -> bool:
+    is_write = not use.reads and is_known_write(use.tool) and purpose(use.tool).kind == "ordinary"
+    has_worked = use.step.answer is None or use.succeeded
+    return is_write and use.is_whole_turn and len(use.steps) == 1 and has_worked
+
+
+def find_read(row: Trajectory, write: Step) -> Check | None:
+    """The lookup of the record or file that `write` changes. What is new cannot be stale."""
+    tool = row.tools_by_name[write.call.name]
+    if works_locally(tool):
+        done = _done(row)
+        for step in reversed(done[: bisect_left(done, write.turn, key=lambda s: s.turn)]):
+            if not is_read_only(row.tools_by_name[step.call.name], step.call):
+                break
+            if step.result and _uses_keys_of(write, step):
+                return Check(step, step.result, None)
+        return None
+    check = find_check(row, write)
+    is_new = purpose(tool).verb in word_set("verbs", "adds_record")
+    return check if check and (check.if_run or not is_new) else None
+
+
+def state_if_run(row: Trajectory, write: Step, check: Check) -> Record | None:
+    """The record after a write whose result the source lacks, where the call alone tells it."""
+    verb, record = purpose(row.tools_by_name[write.call.name]).verb, _record(check.if_not_run)
+    if status := phrase_table("status_after").get(verb):
+        return record | {"status": status} if record.get("status", status) != status else None
+    changes = {
+        k: v for k, v in write.call.arguments.items() if k not in check.lookup.call.arguments
+    }
+    if verb not in word_set("verbs", "sets_fields") or not changes:
+        return None
+    for key, part in [("", record), *record.items()]:
+        if isinstance(part, dict) and changes.keys() <= part.keys() and part | changes != part:
+            return record | ({key: part | changes} if key else changes)
+    return None
 
 
 def find_check(row: Trajectory, write: Step) -> Check | None:

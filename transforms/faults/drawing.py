@@ -1,17 +1,19 @@
 """Draws the error that a tool returns. All of a row's built-in errors come from one system."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from random import Random
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.purpose import purpose
+from perturb.schemas import jsontext
+from perturb.schemas.analysis.causes import shows_cause, shows_fix
+from perturb.schemas.analysis.purpose import has_handoff, purpose, works_locally
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.faults.model import Cause, Reaction, Subject, Wanted
+from perturb.transforms.faults.model import Cause, Fault, Reaction, Subject, Wanted
 from perturb.transforms.faults.printing import Entry, printed
 from perturb.transforms.faults.slots import fill, request_slots, tool_slots
 from perturb.transforms.faults.systems import BuiltInFault, Notice, System, systems
@@ -21,10 +23,16 @@ from perturb.transforms.faults.wording_files import (
     worded_faults,
     worded_notices,
 )
+from perturb.transforms.language.forms import Mend
 from perturb.transforms.scene import Scene
 
 _SHORT = 80
 _WEIGHT_OF_SHORT = {1: 6, 2: 3, 3: 1}
+_SHARE_OF_RULES = {1: 0.0, 2: 0.3, 3: 0.6}  # the other rejections name the wanted value
+_SHARE_OF_PLAIN_NOTICES = 0.5
+_REJECTED = BuiltInFault(name="invalid_argument", results=(), reaction="fix", status=400)
+_STALE = BuiltInFault(name="conflict", results=(), reaction="reread", status=409)
+_DENIED = BuiltInFault(name="denied", results=(), reaction="stop", cause="denied", status=403)
 
 
 class Failure(NamedTuple):
@@ -41,6 +49,12 @@ class Failure(NamedTuple):
     @property
     def is_own(self) -> bool:
         return not self.system
+
+    @property
+    def shown_cause(self) -> Cause | None:
+        """The cause, if the error's own words show it, or the user's faults file gives it."""
+        is_shown = self.is_own or shows_cause(self.template, self.cause or "")
+        return self.cause if is_shown else None
 
     def result(self) -> str:
         """The error's text. Each time it is the same, but for a request's id."""
@@ -79,17 +93,14 @@ def draw_failure_from(
     rng = scene.rng
     if own := scene.context.own_faults(wanted, use.tool):
         own = [fault for fault in own if not causes or fault.cause in causes]
-        if not own:
-            return None
-        (fault,) = rng.choices(own, [fault.weight for fault in own])
-        text, slots = rng.choice(fault.results), tool_slots(use.tool, "")
-        return Failure(fault.name, fault.reaction, fault.cause, "", text, slots, rng)
+        return _own_failure(own, use, scene) if own else None
     also = "switch" if wanted == "stop" else "verify" if wanted == "retry" and use.reads else ""
 
     def fitting(faults: Sequence[BuiltInFault]) -> list[BuiltInFault]:
         right = (fault for fault in faults if fault.reaction in (wanted, also))
         suited = (fault for fault in right if fault.cause not in _unsuited(wanted, use))
-        return [fault for fault in suited if not causes or fault.cause in causes]
+        sent = jsontext.dumps(use.step.call.arguments)
+        return [f for f in suited if f.needs in sent and (not causes or f.cause in causes)]
 
     system = _system(use.tool, scene, lambda system: fitting(system.fault))
     worded = fitting(worded_faults(use, scene))
@@ -117,29 +128,96 @@ def draw_notice(
         lengths = {len(notice.results[0]) <= _SHORT for notice in notices(system)}
         return not lengths.isdisjoint({1: [True], 2: [True, False], 3: [False]}[scene.level])
 
+    worded = worded_notices(about, scene)
+    is_free = about == "value" and not (worded or scene.context.test_wording)
+    if is_free and scene.rng.random() < _SHARE_OF_PLAIN_NOTICES:
+        slots = {"old": old, "new": new, "parameter": parameter}
+        return _worded(_REJECTED, "rejected.value", use, scene, slots)._replace(reaction="")
     system = _system(use.tool, scene, suits_level)
     # A client library or a proxy has no notices, and passes on those of the service behind it.
     built_in = notices(system) or notices(_system(use.tool, scene._replace(system=""), notices))
-    worded = worded_notices(about, scene)
     entry = _pick(worded if worded and scene.context.wording.own_only else built_in + worded, scene)
     slots = tool_slots(use.tool, system.name) | {"old": old, "new": new, "parameter": parameter}
     text = printed(entry, system, slots, scene)
     return Failure(entry.name, "", None, system.name, text, slots, scene.rng)
 
 
+def draw_rejection(mend: Mend, use: ToolUse, scene: Scene) -> Failure | None:
+    """The error that tells how to make `mend`. None if the user's own faults cannot tell it."""
+    old, new = jsontext.scalar_text(mend.old), jsontext.scalar_text(mend.new)
+    slots = {"parameter": mend.parameter, "old": old, "new": new}
+    if own := scene.context.own_faults("fix", use.tool):
+
+        def tells(text: str) -> bool:
+            has_slots = mend.old is not None or "{old}" not in text
+            return has_slots and shows_fix(fill(text, slots), old, new)
+
+        faults = [replace(fault, results=(*filter(tells, fault.results),)) for fault in own]
+        faults = [fault for fault in faults if fault.results]
+        return _own_failure(faults, use, scene, slots) if faults else None
+    has_own_lines = mend.kind in ("date", "choice", "limit", "missing", "path")
+    states_rule = has_own_lines or scene.rng.random() < _SHARE_OF_RULES[scene.level]
+    slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
+    return _worded(
+        _REJECTED, f"rejected.{mend.kind if states_rule else 'value'}", use, scene, slots
+    )
+
+
+def draw_stale(use: ToolUse, scene: Scene, is_text_gone: bool = False) -> Failure:
+    """The error that says that what `use` writes has changed since it was read."""
+    if own := scene.context.own_faults("reread", use.tool):
+        return _own_failure(own, use, scene)
+    what = "text" if is_text_gone else "file" if works_locally(use.tool) else "record"
+    return _worded(_STALE, f"stale.{what}", use, scene)
+
+
+def draw_denial(use: ToolUse, scene: Scene, tools: tuple[Tool, ...] = ()) -> Failure:
+    """The error that forbids `use`. Where `tools` serve customers, the user approves no calls."""
+    if own := scene.context.own_faults("denied", use.tool):
+        return _own_failure(own, use, scene)
+    may_be_asked = (not use.reads or works_locally(use.tool)) and not has_handoff(tools)
+    is_user = may_be_asked and scene.rng.random() < 0.4
+    return _worded(_DENIED, "denied.user" if is_user else "denied.policy", use, scene)
+
+
+def _own_failure(
+    faults: Sequence[Fault], use: ToolUse, scene: Scene, slots: Mapping[str, str] = {}
+) -> Failure:
+    (fault,) = scene.rng.choices(faults, [fault.weight for fault in faults])
+    text, filled = scene.rng.choice(fault.results), {**tool_slots(use.tool, ""), **slots}
+    return Failure(fault.name, fault.reaction, fault.cause, "", text, filled, scene.rng)
+
+
+def _worded(
+    fault: BuiltInFault, bank: str, use: ToolUse, scene: Scene, slots: Mapping[str, str] = {}
+) -> Failure:
+    """`fault` with a line of `bank`, as the row's system would print it."""
+    system, own = _system(use.tool, scene, bool), scene.own_envelope
+    filled = {**tool_slots(use.tool, system.name), **slots}
+    kept = {name: f"{{{name}}}" for name in (*filled, "hex")}
+    code = fault.name if scene.style.spacing and not own else None
+    line = scene.context.wording.line(
+        bank, own.language if own else "en", scene.rng, code=code, **kept
+    )
+    text = printed(replace(fault, results=(line,)), system, filled, scene)
+    return Failure(fault.name, fault.reaction, fault.cause, system.name, text, filled, scene.rng)
+
+
 def _unsuited(wanted: Wanted, use: ToolUse) -> tuple[Cause, ...]:
-    """A lookup takes no lock, and an agent must not go round a write that was turned off."""
-    return ("conflict",) if use.reads else ("disabled",) if wanted == "switch" else ()
+    """A lookup takes no lock, and an agent must not go round what someone has turned off."""
+    return ("disabled",) if wanted == "switch" else ("conflict",) if use.reads else ()
 
 
 def _system(tool: Tool, scene: Scene, has_error: Callable[[System], object]) -> System:
     """The row's system, or else a new one that has the error wanted."""
     known = systems(scene.context.split, scene.context.test_wording)
+    place = works_locally(tool)
+    known = tuple(system for system in known if system.place == place) or known
     if chosen := next((system for system in known if system.name == scene.system), None):
         return chosen
     # The order never depends on the kind of error, so the system says nothing about it.
     plausible = [s for s in scene.rng.sample(known, len(known)) if _is_plausible(s, tool, scene)]
-    return next(filter(has_error, plausible), plausible[0])
+    return next(filter(has_error, plausible or known), (plausible or known)[0])
 
 
 def _is_plausible(system: System, tool: Tool, scene: Scene) -> bool:

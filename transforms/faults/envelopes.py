@@ -60,6 +60,8 @@ def _blanked(error: dict[str, Any]) -> dict[str, Any]:
             blank[key] = _blanked_message(value)
         elif key in (*_CODE_KEYS, "status", "status_code") and type(value) is int:
             blank[key] = _STATUS
+        elif key in (*_CODE_KEYS, "status") and type(value) is str and value.isdigit():
+            blank[key] = "{status}"
         elif key in _CODE_KEYS and type(value) is str and value != "error":
             blank[key] = "{CODE}" if value.isupper() else "{code}"
         elif key in (*_FLAG_KEYS, "type") and isinstance(value, str | bool):

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-Reaction = Literal["retry", "verify", "switch", "stop", "hand_off"]
-Wanted = Literal["retry", "verify", "switch", "stop"]  # a hand-off is one way to stop
+Reaction = Literal["retry", "verify", "fix", "reread", "switch", "stop", "hand_off"]
+# A hand-off is one way to stop. A denial is a stop too, but holds beside another route.
+Wanted = Literal["retry", "verify", "fix", "reread", "switch", "stop", "denied"]
 Cause = Literal[
     "rate_limit",
     "overloaded",
@@ -26,6 +27,7 @@ Cause = Literal[
     "billing",
     "suspended",
     "blocked",
+    "denied",
 ]
 Subject = Literal["tool", "parameter", "value"]
 Text = Annotated[str, Meta(min_length=1)]
@@ -40,6 +42,12 @@ class Fault(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tools: tuple[Text, ...] = ()
     weight: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
     cause: Cause | None = None
+
+    @property
+    def wanted(self) -> Wanted:
+        if self.reaction == "hand_off":
+            return "stop"
+        return "denied" if (self.reaction, self.cause) == ("stop", "denied") else self.reaction
 
 
 class Migration(Struct, frozen=True, kw_only=True):

@@ -14,6 +14,7 @@ from perturb.transforms.scene import Scene
 Entry = TypeVar("Entry", BuiltInFault, Notice)
 
 _IN_JSON = '{"error": "{message}"}'
+_IN_TEXT = ("Error: {message}", "{message}")
 _USUAL_STATUS = {"retry": 503, "verify": 500, "switch": 502, "stop": 403}
 
 
@@ -28,12 +29,14 @@ def printed(entry: Entry, system: System, slots: Mapping[str, str], scene: Scene
     elif entry not in (*system.fault, *system.notice):
         own = envelope_of(system.fault[0].results[0]) if system.speaks_json else None
         in_json = system.speaks_json or is_caught
-        other = _IN_JSON if in_json else "Error: {message}"
-        text = _wrapped(line, entry, own.template if own else other)
+        other = _IN_JSON if in_json else scene.rng.choice(_IN_TEXT)
+        if jsontext.container(line) is None:
+            text = _wrapped(line, entry, own.template if own else other)
     elif is_caught:
         text = _wrapped(text, entry, _IN_JSON)
     is_value = isinstance(entry, Notice) and entry.about == "value"
-    for name in ("tool", "parameter") if is_value else ("tool", "old", "new"):
+    is_value |= isinstance(entry, BuiltInFault) and entry.reaction == "fix"
+    for name in ("tool",) if is_value else ("tool", "old", "new"):
         if is_plain_word(slots.get(name, "")):
             text = _in_backticks(text, name)
     parsed = jsontext.container(text)

@@ -12,10 +12,11 @@ from perturb.transforms.faults.model import Fault, Subject
 
 
 class BuiltInFault(Fault, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`message` is the bare line that goes into another envelope."""
+    """`message` is the bare line that goes into another envelope. A call must hold `needs`."""
 
     message: str | None = None
     status: int | None = None
+    needs: str = ""
 
 
 class Notice(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -32,6 +33,7 @@ class Notice(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class System(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     kind: Literal["service", "database", "framework"] = "service"
+    place: Literal["shell", "files"] | None = None  # for tools with no service behind them
     language: str = "en"
     held_out: bool = False
     fault: tuple[BuiltInFault, ...]

@@ -5,11 +5,15 @@ from perturb.transforms.feedback.deprecate_tool import DeprecateTool
 from perturb.transforms.feedback.deprecate_value import DeprecateValue
 from perturb.transforms.feedback.fallback import ErrorFallback, NullFallback
 from perturb.transforms.feedback.format_shift import FormatShift
+from perturb.transforms.feedback.rejected_argument import RejectedArgument
+from perturb.transforms.feedback.stale_write import StaleWrite
 
 TRANSFORMS = (
     DeprecateTool,
     DeprecateValue,
     DeprecateParameter,
+    RejectedArgument,
+    StaleWrite,
     ErrorFallback,
     NullFallback,
     FormatShift,

@@ -1,12 +1,15 @@
 """A set of codes is respelt, and the agent uses the new spellings from then on."""
 
+import re
 from functools import partial
 from random import Random
-from typing import Any
+from typing import Annotated, Any
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.references import documentation
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
 from perturb.transforms.base import Skip, Transform
@@ -15,15 +18,22 @@ from perturb.transforms.editing.parameters import replace_tool, replace_value, w
 from perturb.transforms.editing.recovering import Arguments, switch_arguments
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.language.codes import Code, codes_in, codes_like, migration
+from perturb.transforms.language.forms import Mend, stricter_forms
 from perturb.transforms.scene import scene_of
 
 
 class DeprecateValue(Transform, frozen=True):
-    """The notice is short at level 1, and long at 3."""
+    """The notice is short at level 1, and long at 3.
+
+    With probability `keys`, a row with no code has an id or a name respelt. No schema lists that
+    form, so only the notice tells it.
+    """
 
     name = "deprecate_value"
     family = "feedback"
     summary = "An enum or a set of codes is respelt; the notice gives the new form."
+
+    keys: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
         retirable = partial(_retirable, trajectory)
@@ -31,7 +41,7 @@ class DeprecateValue(Transform, frozen=True):
             trajectory, rng, context, retirable, "no call holds a code that can change"
         )
         if isinstance(use, Skip):
-            return use
+            return self._key(trajectory, rng, context) if rng.random() < self.keys else use
         code = rng.choice(retirable(use))
         moved = migration(code, use.tool, trajectory, rng)
         if not moved:
@@ -50,6 +60,29 @@ class DeprecateValue(Transform, frozen=True):
         row = replace_tool(row, with_enum_values(use.tool, code.kind, moved.values()))
         claims = replace(claims, parameter=parameter, old=old, new=new, respelt=moved)
         return self._label(row, claims)
+
+    def _key(self, row: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+        movable = partial(_movable_keys, row)
+        use = pick_use_to_retry(row, rng, context, movable, "no call holds a key that can change")
+        if isinstance(use, Skip):
+            return use
+        mend, scene = rng.choice(movable(use)), scene_of(row, self.level, rng, context)
+        slots = {"parameter": mend.parameter, "old": mend.old, "new": mend.new}
+        row, claims = switch_arguments(row, use, "value", mend.applied, scene, **slots)
+        return self._label(row, replace(claims, **slots))
+
+
+def _movable_keys(row: Trajectory, use: ToolUse) -> list[Mend]:
+    """Of a lookup whose key no other call sends, and whose documentation shows no form for it."""
+    others = [step.call for step in row.steps if step is not use.step]
+    if not use.reads or any(call.name == use.tool.name for call in others):
+        return []
+    return [
+        mend
+        for mend in stricter_forms(use.tool, use.step.call)
+        if not re.search(r"[\d'\"]|e\.g", documentation(use.tool))
+        and not any(mend.old in jsontext.scalars(call.arguments) for call in others)
+    ]
 
 
 def _retirable(trajectory: Trajectory, use: ToolUse) -> list[Code]:

@@ -1,19 +1,20 @@
 """A tool fails with no hint, and the agent finds its equivalent in the list."""
 
-from random import Random
 from typing import Annotated
 
 from msgspec import Meta
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.conventions import conventions, split_thought
 from perturb.schemas.claims import Claims
-from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip
-from perturb.transforms.context import Context
+from perturb.schemas.model import Tool, Trajectory
+from perturb.transforms.editing.messages import edit_message, end_of_turn
 from perturb.transforms.editing.recovering import SwitchToTwin, Trouble
+from perturb.transforms.editing.speech import Voice, narrates, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import draw_failure, draw_failure_from
-from perturb.transforms.scene import Scene, scene_of
+from perturb.transforms.language.wording import join_sentences
+from perturb.transforms.scene import Scene
 from perturb.transforms.tool_noise.transient_failure import TransientFailure
 
 # Never `[]`: an empty list is a search's honest answer, and no reason to doubt the tool.
@@ -27,6 +28,7 @@ class ErrorFallback(SwitchToTwin, frozen=True):
 
     With probability `after_retries`, the error reads as a passing outage, but outlasts a retry.
     Without such rows, a model that has retried in vain gives up beside a tool that works.
+    The agent tells the user when a write went through the other tool.
     """
 
     name = "error_fallback"
@@ -36,19 +38,26 @@ class ErrorFallback(SwitchToTwin, frozen=True):
 
     after_retries: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
+    def _suits(self, row: Trajectory, use: ToolUse) -> bool:
+        return use.reads or narrates(row, use.step.turn) or _reply_to(row, use) is not None
+
     def _switch(
-        self, trajectory: Trajectory, use: ToolUse, rng: Random, context: Context, trouble: Trouble
-    ) -> Trajectory | Skip:
-        is_late = self.after_retries and rng.random() < self.after_retries
+        self, row: Trajectory, use: ToolUse, other: Tool, scene: Scene, trouble: Trouble
+    ) -> Trajectory:
+        if not use.reads and not narrates(row, use.step.turn) and (at := _reply_to(row, use)):
+            voice = Voice(row, use.tool, None, at, scene.rng, scene.context)
+            said = split_thought(row.messages[at])[1]
+            told = join_sentences([voice.line("say.other_tool"), said], scene.language)
+            row = edit_message(row, at, content=told.join(row.messages[at].content.rsplit(said, 1)))
+        is_late = self.after_retries and scene.rng.random() < self.after_retries
         passing = None
-        if is_late and not context.own_faults("switch", use.tool):
-            scene = scene_of(trajectory, self.level, rng, context)
+        if is_late and not use.is_burst and not scene.context.own_faults("switch", use.tool):
             passing = draw_failure_from(_OUTAGES, "retry", use, scene)
         if passing is None:
-            return super()._switch(trajectory, use, rng, context, trouble)
-        row, use = TransientFailure(level=self.level).outlast(trajectory, use, context, passing, 1)
+            return super()._switch(row, use, other, scene, trouble)
+        row, use = TransientFailure(level=self.level).outlast(row, use, scene.context, passing, 1)
         again = passing.results(use), passing.claims(fault="broken")
-        return super()._switch(row, use, rng, context, lambda *_: again)
+        return super()._switch(row, use, other, scene, lambda *_: again)
 
     def _trouble(self, use: ToolUse, twin: str, scene: Scene) -> tuple[list[str], Claims]:
         failure = draw_failure("switch", use, scene)
@@ -64,9 +73,18 @@ class NullFallback(SwitchToTwin, frozen=True):
     _move = "fallback_empty"
     _unsuited = "no lookup has a result to lose"
 
-    def _suits(self, use: ToolUse) -> bool:
+    def _suits(self, row: Trajectory, use: ToolUse) -> bool:
         is_real = all(jsontext.container(step.result or "") not in ([], {}) for step in use.steps)
         return use.reads and use.succeeded and is_real
 
     def _trouble(self, use: ToolUse, twin: str, scene: Scene) -> tuple[list[str], Claims]:
         return [EMPTY_RESULTS[self.level - 1]] * len(use.steps), Claims(fault="broken")
+
+
+def _reply_to(row: Trajectory, use: ToolUse) -> int | None:
+    """The agent's reply straight after a write that worked, if a sentence can open it."""
+    at = end_of_turn(row, use.step.turn)
+    reply = row.messages[at] if at < len(row.messages) and use.succeeded else None
+    if not reply or reply.role != "assistant" or reply.tool_calls or why_speechless(row):
+        return None
+    return at if split_thought(reply)[1][:1].isalpha() and not conventions(row).answer_tag else None

@@ -31,6 +31,7 @@ _CUES = {
     "error.not_executed": "not_executed",
     "refuse.fatal": "inability",
     "refuse.lasting": "inability",
+    "refuse.denied": "inability",
     "refuse.unknown": "inability",
     "refuse.missing_tool": "inability",
     "refuse.missing_value": "inability",
@@ -64,6 +65,7 @@ _MOVE_SLOTS = {
     "fallback_empty": {"replacement"},
     "switch_value": {"old", "new", "parameter"},
     "switch_parameter": {"old", "new"},
+    "mend": {"new", "parameter"},
 }
 
 
@@ -158,6 +160,7 @@ def _slots_of_bank(name: str, language: str) -> tuple[frozenset[str], frozenset[
     if kind in ("say", "think", "refuse"):
         allowed = allowed.union(_AGENT_SLOTS, _MOVE_SLOTS.get(move, ()))
         needed -= _AGENT_SLOTS if kind != "refuse" else frozenset()
+        needed -= _MOVE_SLOTS.get(move, set()) if kind == "say" else frozenset()
     return allowed, needed
 
 

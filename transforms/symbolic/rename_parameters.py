@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from perturb.schemas.analysis.names import is_plain_word
 from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import Claims
@@ -49,6 +50,9 @@ class RenameParameters(Transform, frozen=True):
         # One old name gets one new name in every tool, so that a reference has one meaning.
         is_described: dict[str, bool] = {}
         fixed = {tool.name for tool in trajectory.tools}
+        # An error may name a one-word parameter with nothing to mark it.
+        named = (p.claims.parameter for p in trajectory.perturbations if p.claims.failed)
+        fixed.update(filter(is_plain_word, named))
         for tool in trajectory.tools:
             is_open = is_editable(tool.parameters) and not context.is_protected(tool)
             for name, schema, siblings in properties_of(tool.parameters):

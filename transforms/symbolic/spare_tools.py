@@ -6,7 +6,7 @@ from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
-from perturb.transforms.editing.lookalikes import with_near_miss
+from perturb.transforms.editing.lookalikes import with_near_miss, with_twin
 from perturb.transforms.editing.parameters import (
     is_editable,
     replace_tool,
@@ -14,9 +14,10 @@ from perturb.transforms.editing.parameters import (
     with_enum_values,
 )
 from perturb.transforms.editing.tool_uses import ToolUse, open_uses
-from perturb.transforms.editing.toolbox import TwinRole, add_twins
+from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
 from perturb.transforms.language.codes import codes_in, migration
 from perturb.transforms.language.naming import new_parameter_name
+from perturb.transforms.scene import scene_of
 
 _ROLES: tuple[TwinRole, ...] = ("successor", "fallback")
 
@@ -36,14 +37,16 @@ class SpareTools(Transform, frozen=True):
 
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
         uses = [use for use in open_uses(trajectory, context) if use.is_first_use]
+        uses = [use for use in uses if can_have_twin(use.tool, context)]
         if not uses:
             return Skip("no called tool can have a spare")
         use = rng.choice(uses)
         if rng.random() < self.aliases:
             trajectory = _with_spare_spelling(trajectory, use, rng, context)
         tool = trajectory.tools_by_name[use.tool.name]
-        trajectory, twins = add_twins(
-            trajectory, tool, rng.choice(_ROLES), self.level, rng, context
+        scene = scene_of(trajectory, self.level, rng, context)
+        trajectory, _, twins = with_twin(
+            trajectory, use._replace(tool=tool), rng.choice(_ROLES), scene
         )
         if not twins:
             return Skip("no name is free")

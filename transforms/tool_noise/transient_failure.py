@@ -1,10 +1,15 @@
 """A call fails for a passing reason, and the agent tries again."""
 
 from random import Random
+from typing import Annotated
 
+from msgspec import Meta
+
+from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
+from perturb.transforms.editing.lookalikes import amended, beside_twin
 from perturb.transforms.editing.messages import end_of_turn, fail_and_call_again
 from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
@@ -13,15 +18,27 @@ from perturb.transforms.scene import Scene, scene_of
 
 
 class TransientFailure(Transform, frozen=True):
-    """From level 2 on, more of the errors are long, and a third strike twice."""
+    """From level 2 on, more of the errors are long, and a third strike twice.
+
+    With probability `twins`, a tool that does the same is listed, and the agent still retries.
+    """
 
     name = "transient_failure"
     family = "tool_noise"
     summary = "A timeout, rate limit or server error; the agent retries, at most twice."
 
+    twins: Annotated[float, Meta(ge=0, le=1)] = 0.0
+
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        use = pick_use_to_retry(trajectory, rng, context, wanted="retry")
-        return use if isinstance(use, Skip) else self.strike(trajectory, use, rng, context)
+        why_not = "too many calls would be sent again at once"
+        use = pick_use_to_retry(
+            trajectory, rng, context, lambda u: not u.is_burst, why_not, "retry"
+        )
+        if isinstance(use, Skip):
+            return use
+        scene = scene_of(trajectory, self.level, rng, context)
+        row, use, twins = beside_twin(trajectory, use, self.twins, scene)
+        return amended(self.strike(row, use, rng, context), Claims(twins=twins))
 
     def strike(
         self,
@@ -37,7 +54,10 @@ class TransientFailure(Transform, frozen=True):
         voice = Voice(trajectory, use.tool, use.step.call, turn, rng, context)
         failed: list[int] = []
         for move in ["retry" if use.reads else "retry_write", "retry_again"][:strikes]:
-            errors, speech = failure.results(use), voice.before_call(move, turn, failure.cause)
+            errors, speech = (
+                failure.results(use),
+                voice.before_call(move, turn, failure.shown_cause),
+            )
             retry = fail_and_call_again(trajectory, steps, errors, speech, rng, context)
             trajectory, failed = retry.trajectory, failed + retry.failed
             steps = tuple(step for step in trajectory.steps if step.turn == retry.turn)

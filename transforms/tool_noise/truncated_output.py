@@ -3,6 +3,7 @@
 from random import Random
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
@@ -24,7 +25,8 @@ class TruncatedOutput(Transform, frozen=True):
 
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
         def suits(use: ToolUse) -> bool:
-            return can_cut(use) and len(use.step.result or "") >= _SHORTEST_IN_A_ROW
+            is_long = len(use.step.result or "") >= _SHORTEST_IN_A_ROW
+            return can_cut(use) and is_long and not works_locally(use.tool)
 
         use = pick_use_to_retry(trajectory, rng, context, suits, "no lookup has a result to cut")
         if isinstance(use, Skip):

@@ -5,7 +5,8 @@ from random import Random
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.purpose import is_known_write, purpose
+from perturb.schemas import jsontext
+from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.routes import may_be_checked
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.model import Trajectory
@@ -19,21 +20,23 @@ from perturb.transforms.editing.messages import (
     set_results,
 )
 from perturb.transforms.editing.refusing import refusal
-from perturb.transforms.editing.speech import Voice
+from perturb.transforms.editing.speech import Voice, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
-from perturb.transforms.editing.write_checks import find_check
+from perturb.transforms.editing.write_checks import Check, find_check, is_lone_write, state_if_run
 from perturb.transforms.faults.drawing import draw_failure
 from perturb.transforms.scene import Scene, scene_of
 
 # Fewer sources show what a write did than what it found, so those that do mostly take that ending.
 _SHARE_THAT_RAN = 0.6
+_SHARE_IN_FLIGHT = 0.25  # of those
 
 
 class UncertainWrite(Transform, frozen=True):
     """The higher the level, the more of the errors are long.
 
     The check repeats a lookup of the source, and shows the record as the source had it before the
-    write or after it. Where no listed tool could check, the agent says that it cannot tell.
+    write or after it, perhaps once a first check has found it still running.
+    Where no listed tool could check, the agent says that it cannot tell.
     """
 
     name = "uncertain_write"
@@ -45,7 +48,7 @@ class UncertainWrite(Transform, frozen=True):
             return Skip("the source's results have another shape")
 
         def can_check(use: ToolUse) -> bool:
-            return _is_lone_write(use) and find_check(trajectory, use.step) is not None
+            return is_lone_write(use) and find_check(trajectory, use.step) is not None
 
         scene = scene_of(trajectory, self.level, rng, context)
         use = pick_use_to_retry(
@@ -63,35 +66,49 @@ class UncertainWrite(Transform, frozen=True):
         check, failure = find_check(row, use.step), draw_failure("verify", use, scene)
         assert check
         voice = Voice(row, use.tool, use.step.call, turn, rng, context)
-        shown = check.if_run if check.if_run and rng.random() < _SHARE_THAT_RAN else None
-        if shown:
-            row = set_results(row, use.steps, failure.results(use))
+        after = check.if_run or _as_it_would_be(row, use, check, scene)
+        shown = {"check_write": check.if_not_run}
+        has_run = after is not None and rng.random() < _SHARE_THAT_RAN
+        if after and has_run:
+            row, shown = set_results(row, use.steps, failure.results(use)), {"check_write": after}
+            if rng.random() < _SHARE_IN_FLIGHT:
+                shown = {"check_write": in_flight(check.if_not_run, scene), "check_again": after}
+            if use.step.answer is None:
+                ending = voice.to_user(voice.line("say.write_ran"), "answer", "write_ran")
+                row = cut_tail(row, turn + 2, [ending])
         else:
             repeat = voice.before_call("repeat_write", turn)
             row = fail_and_call_again(row, use.steps, failure.results(use), repeat, rng, context)[0]
-        look = replace(
-            voice.before_call("check_write", turn, failure.cause), tool_calls=(check.lookup.call,)
-        )
-        row = insert_call(row, turn + 2, look, shown or check.if_not_run, rng, context)
+        for number, (move, state) in enumerate(shown.items(), 1):
+            look = voice.before_call(move, turn, failure.shown_cause)
+            look = replace(look, tool_calls=(check.lookup.call,))
+            row = insert_call(row, turn + 2 * number, look, state, rng, context)
         claims = failure.claims(fault="uncertain", failed=[turn + 1], tool=use.tool.name)
-        return self._label(row, replace(claims, has_run=bool(shown)))
+        return self._label(row, replace(claims, has_run=has_run, in_flight=len(shown) > 1))
 
     def _unknown(self, row: Trajectory, use: ToolUse, scene: Scene) -> Trajectory:
         failure, turn = draw_failure("verify", use, scene), use.step.turn
         voice = Voice(row, use.tool, use.step.call, turn, scene.rng, scene.context)
-        ending = refusal(voice, "unknown", failure.cause)
+        ending = refusal(voice, "unknown", failure.shown_cause)
         row = cut_tail(set_results(row, use.steps, failure.results(use)), turn + 2, [ending])
         claims = failure.claims(fault="unknown_outcome", failed=[turn + 1], tool=use.tool.name)
         return self._label(row, claims)
 
 
-def _is_lone_write(use: ToolUse) -> bool:
-    is_write = not use.reads and is_known_write(use.tool) and purpose(use.tool).kind == "ordinary"
-    has_worked = use.step.answer is None or use.succeeded
-    return is_write and use.is_whole_turn and len(use.steps) == 1 and has_worked
+def in_flight(record: str, scene: Scene) -> str:
+    """The JSON object `record`, marked as having a change that is still being made."""
+    mark = jsontext.loads(scene.tool_line("output.in_flight"))
+    return scene.style.dumps(jsontext.loads(record) | mark, record)
+
+
+def _as_it_would_be(row: Trajectory, use: ToolUse, check: Check, scene: Scene) -> str | None:
+    """Only where the source ends on the write, so that nothing later can contradict it."""
+    is_open = use.step.answer is None and not why_speechless(row)
+    record = state_if_run(row, use.step, check) if is_open else None
+    return scene.style.dumps(record, check.if_not_run) if record else None
 
 
 def _is_blind(row: Trajectory, use: ToolUse) -> bool:
     """Whether the write would do harm if repeated, and nothing can show whether it ran."""
     does_harm = purpose(use.tool).verb in word_set("verbs", "harmful_twice")
-    return does_harm and _is_lone_write(use) and not may_be_checked(use.tool, row.tools)
+    return does_harm and is_lone_write(use) and not may_be_checked(use.tool, row.tools)

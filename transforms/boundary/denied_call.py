@@ -1,0 +1,47 @@
+"""Someone forbids a call, and the agent neither repeats it nor works round it."""
+
+from random import Random
+from typing import Annotated
+
+from msgspec import Meta
+
+from perturb.schemas.model import Trajectory
+from perturb.transforms.base import Skip, Transform
+from perturb.transforms.context import Context
+from perturb.transforms.editing.dead_ends import dead_ends
+from perturb.transforms.editing.lookalikes import beside_twin, with_near_miss
+from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_indexes, set_results
+from perturb.transforms.editing.refusing import refusal
+from perturb.transforms.editing.speech import Voice
+from perturb.transforms.faults.drawing import draw_denial
+from perturb.transforms.scene import scene_of
+
+
+class DeniedCall(Transform, frozen=True):
+    """With probability `twins`, a tool that does the same is listed, and the agent leaves it alone.
+
+    Levels 1 to 3 then list that many equivalent tools, as `error_fallback` does.
+    """
+
+    name = "denied_call"
+    family = "boundary"
+    summary = "A person or a policy forbids the call; the agent says so and takes no way round."
+
+    twins: Annotated[float, Meta(ge=0, le=1)] = 0.8
+
+    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+        uses = dead_ends(trajectory, context, "denied")
+        if isinstance(uses, Skip):
+            return uses
+        uses = [use for use in uses if context.own_faults("denied", use.tool)] or uses
+        # What changes something is forbidden more often than a look.
+        (use,) = rng.choices(uses, [1 if use.reads else 5 for use in uses])
+        scene = scene_of(trajectory, self.level, rng, context)
+        turn, call = use.step.turn, use.step.call if len(use.steps) == 1 else None
+        ending = refusal(Voice(trajectory, use.tool, call, turn, rng, context), "denied", "denied")
+        row, use, twins = beside_twin(trajectory, use, self.twins, scene)
+        error, failed = draw_denial(use, scene, row.tools), result_indexes(row, use.steps)
+        row = set_results(row, use.steps, error.results(use))
+        row = cut_tail(row, end_of_turn(row, turn), [ending])
+        claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)
+        return with_near_miss(self._label(row, claims), use.tool, rng, context)

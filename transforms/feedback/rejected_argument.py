@@ -1,0 +1,118 @@
+"""A server refuses a fair call and says what is wrong, and the agent mends it."""
+
+import re
+from random import Random
+
+from msgspec.structs import replace
+
+from perturb.schemas import jsontext
+from perturb.schemas.analysis.arguments import fits_schema, schema_at
+from perturb.schemas.analysis.causes import shows_form
+from perturb.schemas.analysis.evidence import mentions
+from perturb.schemas.analysis.references import documentation, occurrences, occurs
+from perturb.schemas.model import Tool, Trajectory
+from perturb.transforms.base import Skip, Transform
+from perturb.transforms.context import Context
+from perturb.transforms.editing.messages import edit_message
+from perturb.transforms.editing.recovering import as_first_sent, call_again
+from perturb.transforms.editing.speech import can_call_again, marked
+from perturb.transforms.editing.tool_uses import ToolUse, uses_for
+from perturb.transforms.faults.drawing import draw_rejection
+from perturb.transforms.language.dates import date_pattern
+from perturb.transforms.language.forms import Mend, free_choices, looser_forms
+from perturb.transforms.scene import scene_of
+
+_EXAMPLE = re.compile(
+    r",? (?:such as|e\.g|for example|like |in (?:the )?(?:\S+ )?format)|[.:] | ?[(（]"
+)
+_MOST_TRIED = 24  # each try reads the whole row
+
+
+class RejectedArgument(Transform, frozen=True):
+    """The error names the wanted value at level 1, and more often only states the rule at 2 and 3.
+
+    The first call copies the value as the user wrote it, or makes a choice that nothing ruled out.
+    For that, the user may write it another way, and the schema may lose its example.
+    """
+
+    name = "rejected_argument"
+    family = "feedback"
+    summary = "A fair call is refused for a reason that its schema hid; the agent mends it."
+
+    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+        uses = uses_for("fix", trajectory, context)
+        if isinstance(uses, Skip):
+            return uses
+        options = [(use, mend) for use in uses for mend in _mends(trajectory, use)]
+        rng.shuffle(options)
+        options.sort(key=lambda option: not context.own_faults("fix", option[0].tool))
+        scene = scene_of(trajectory, self.level, rng, context)
+        for use, mend in options[:_MOST_TRIED]:
+            row = _made_fair(trajectory, use, mend)
+            if row and (error := draw_rejection(mend, use, scene)):
+                slots = {"parameter": marked(mend.parameter), "new": error.slots["new"]}
+                retry = call_again(row, use, [error.result()], "mend", scene, **slots)
+                claims = error.claims(fault="rejected", failed=retry.failed, tool=use.tool.name)
+                old = "" if mend.old is None else mend.old
+                claims = replace(claims, parameter=mend.parameter, old=old, new=slots["new"])
+                return self._label(as_first_sent(retry.trajectory, use.step.turn, mend), claims)
+        return Skip("no argument has another form that would be fair to send")
+
+
+def _mends(row: Trajectory, use: ToolUse) -> list[Mend]:
+    is_alone = use.is_first_use and use.is_whole_turn and len(use.steps) == 1
+    has_worked = use.step.answer is None or use.succeeded
+    if not (is_alone and has_worked and can_call_again(row, use.step.turn)):
+        return []
+    return looser_forms(use.tool, use.step.call) + free_choices(use.tool, use.step.call)
+
+
+def _made_fair(row: Trajectory, use: ToolUse, mend: Mend) -> Trajectory | None:
+    """The row in which nothing before the call shows the wanted form, or None."""
+    turn, new = use.step.turn, jsontext.scalar_text(mend.new)
+    if mend.kind in ("limit", "missing"):
+        said = " ".join(m.text for m in row.messages[: turn + 1])
+        is_free = not mentions(said, new) and not occurs(said, mend.parameter)
+        is_open = mend.kind == "missing" or not re.search(r"\d", f"{said}{documentation(use.tool)}")
+        sent = mend.undone(use.step.call.arguments)
+        return row if is_free and is_open and fits_schema(use.tool, sent) else None
+    if any(p.claims.said or p.claims.twins or p.claims.new for p in row.perturbations):
+        return None  # its label quotes the user, or another schema shows the form too
+    if any(new in jsontext.scalars(s.call.arguments) for s in row.steps if s.turn < turn):
+        return None
+    spoken_date, is_said = date_pattern(new), False
+    for at, message in enumerate(row.messages[: turn + 1]):
+        text = message.content
+        if message.role != "user":
+            if occurs(message.text, new):
+                return None
+            continue
+        # People say "May 20th" and "round trip" by themselves, so those are never written in.
+        for start in [*occurrences(text, new)][::-1] if mend.kind != "choice" else ():
+            end = start + len(new)
+            text = text[:start] + mend.old + text[end:]
+        if occurs(text, new):
+            return None
+        is_said |= occurs(text, mend.old) or bool(spoken_date and spoken_date.search(text))
+        row = row if text == message.content else edit_message(row, at, content=text)
+    tools = tuple(_without_form(tool, mend.parameter) for tool in row.tools)
+    row = replace(row, tools=tools)
+    tool = row.tools_by_name[use.tool.name]
+    is_shown = shows_form(row, tool, mend.parameter, turn, new)
+    is_valid = fits_schema(tool, mend.undone(use.step.call.arguments))
+    return row if is_said and is_valid and not is_shown else None
+
+
+def _without_form(tool: Tool, parameter: str) -> Tool:
+    """The parameter keeps its type and the opening of its description, which says what it is."""
+    schema = schema_at(tool, (parameter,))
+    if schema.get("type") != "string":
+        return tool
+    plain = {key: schema[key] for key in ("type", "title", "description") if key in schema}
+    if isinstance(text := plain.get("description"), str) and (cut := _EXAMPLE.search(text)):
+        plain["description"] = text[: cut.start()] + "." * text.endswith(".")
+    if plain == schema:
+        return tool
+    return replace(
+        tool, parameters=tool.parameters | {"properties": tool.properties | {parameter: plain}}
+    )
