@@ -35,6 +35,8 @@ from perturb.transforms.scene import Scene
 _NEAR_MISSES = 0.2
 # If most dead ends looked like a way out, a small model would give up beside a working twin.
 _TWINS_AT_DEAD_ENDS = 0.3
+# Of the rows that allow it, so that over all rows either tool is tried first about as often.
+_TWIN_FIRST = 0.68
 
 
 class Twinned(NamedTuple):
@@ -55,7 +57,7 @@ def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, scene: Scene) -> Tw
     # The user's faults are about the real tool.
     own = scene.context.faults
     is_free &= tool.origin is None and not own.fault and not own.new_name(tool.name)
-    is_first = is_free and not is_plain_word(tool.name) and rng.random() < 0.5
+    is_first = is_free and not is_plain_word(tool.name) and rng.random() < _TWIN_FIRST
     row, twins = add_twins(row, tool, "peer" if is_first else role, scene.level, rng, scene.context)
     if not (twins and is_first):
         return Twinned(row, use, twins)
