@@ -79,7 +79,8 @@ def _faults_in(paths: Sequence[Path]) -> dict[str, Any]:
             faults = read_faults(tables)
         except UsageError as error:
             raise UsageError(f"{path.name}: {error}") from None
-        if faults == Faults():
+        # In a draft from `perturb faults`, every entry may be a comment.
+        if faults == Faults() and b"[[fault]]" not in path.read_bytes().replace(b"\0", b""):
             raise UsageError(f"{path.name} has no [[fault]] and no [[migration]]")
         _merge(merged, jsontext.loads(msgspec.json.encode(faults)))
     return merged

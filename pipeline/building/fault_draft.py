@@ -8,7 +8,7 @@ import tomli_w
 from msgspec import Struct
 
 from perturb.data import read_toml
-from perturb.pipeline.building.logged_errors import ErrorGroup, LoggedErrors, Move
+from perturb.pipeline.building.logged_errors import QUOTED, ErrorGroup, LoggedErrors, Move
 from perturb.pipeline.text import plural
 
 _MOST_ENTRIES = 100
@@ -31,9 +31,10 @@ class DraftFault(Struct):
 
     def as_toml(self) -> str:
         group = self.group
+        texts = [text for text, _ in group.texts.most_common()]
         table = {
             "name": self.name,
-            "results": [text for text, _ in group.texts.most_common(_MOST_RESULTS)],
+            "results": ([t for t in texts if QUOTED not in t] or texts)[:_MOST_RESULTS],
             "reaction": self.reaction,
             "tools": [glob.escape(name) for name, _ in group.tools.most_common()],
             "weight": group.count,

@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from perturb.pipeline.building.block import records_in
 from perturb.pipeline.building.settings import BuildSettings
 from perturb.pipeline.inputs.files import Span
 from perturb.pipeline.inputs.pieces import read_pieces
+from perturb.pipeline.redaction.redactor import Redactor, without_credentials
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import argument_values, mentions
 from perturb.schemas.analysis.purpose import is_read_only, purpose
 from perturb.schemas.analysis.results import is_error
-from perturb.schemas.model import Step, Trajectory
+from perturb.schemas.model import Source, Step, Trajectory
 
 Move = Literal[
     "repeated the call, which worked",
@@ -29,7 +31,10 @@ Move = Literal[
     "did nothing more",
 ]
 
-_VARYING = re.compile(r"[\w.:@-]*\d[\w.:@-]*")  # ids, amounts, addresses and times
+QUOTED = "<value>"
+_VARYING = re.compile(r"(?<![\w.:@-])[\w.:-]*?[\d@][\w.:@-]*")  # ids, amounts, addresses and times
+# It may be a key that nothing names. If it is a request's id, another will do as well.
+_OPAQUE = r"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)[A-Za-z0-9]{20,}"
 _STATUS = re.compile(r"(?i)(?:\A|http\S*|status|code|error)\W{0,3}([45]\d\d)\b")
 _LONGEST_KEY = 300
 # These bound the memory, whatever the size of the logs.
@@ -38,11 +43,15 @@ _MOST_TEXTS = 8
 
 
 class ErrorGroup(Struct):
-    """Errors that differ only in their values. `quoting` counts those that repeat an argument."""
+    """Errors that differ only in their values. `quoting` counts those that repeat an argument.
+
+    `texts` are fit for a draft, and `wordings` gives the one for each error as it was logged.
+    """
 
     count: int = 0
     quoting: int = 0
     texts: Counter[str] = field(default_factory=Counter)
+    wordings: dict[str, str] = field(default_factory=dict)
     tools: Counter[str] = field(default_factory=Counter)
     moves: Counter[Move] = field(default_factory=Counter)
 
@@ -53,12 +62,14 @@ class LoggedErrors(Struct):
     rejected: int = 0
     errors: int = 0
 
-    def add(self, trajectory: Trajectory) -> None:
-        for step in trajectory.steps:
+    def add(self, source: Source) -> None:
+        """Errors are grouped as they were logged, and kept without their private values."""
+        trajectory = source.original or source.trajectory  # not the errors that we injected
+        for index, step in enumerate(trajectory.steps):
             if not is_error(step.result or ""):
                 continue
             self.errors += 1
-            text = re.sub(rf"\b{re.escape(step.call.name)}\b", "{tool}", step.result or "")
+            text = _with_tool_slot(step)
             quoted = _quoted_values(step)
             key = _without_values(text, quoted)
             if key not in self.groups and len(self.groups) >= _MOST_GROUPS:
@@ -68,20 +79,38 @@ class LoggedErrors(Struct):
             group.quoting += bool(quoted)
             group.tools[step.call.name] += 1
             group.moves[_next_move(trajectory, step)] += 1
-            if text in group.texts or len(group.texts) < _MOST_TEXTS:
-                group.texts[text] += 1
+            if text not in group.wordings and len(group.wordings) < _MOST_TEXTS:
+                group.wordings[text] = _shareable(source, index)
+            if text in group.wordings:
+                group.texts[group.wordings[text]] += 1
 
 
 def find_errors(inputs: Sequence[str], settings: BuildSettings) -> LoggedErrors:
-    found, reader = LoggedErrors(), settings.reader
+    """Failed runs are read too, as they hold the most errors."""
+    found, reader = LoggedErrors(), replace(settings.reader, include_failed=True, redactor=None)
     for file in settings.discover(inputs).files:
         pieces = ((file, piece) for piece in read_pieces(Span(file), reader.limits))
         for entry in (record.entry for record in records_in(pieces, reader)):
             found.rejected += entry.error is not None
             if entry.source:
                 found.records += 1
-                found.add(entry.source.original or entry.source.trajectory)  # not injected errors
+                found.add(entry.source)
     return found
+
+
+def _shareable(source: Source, index: int) -> str:
+    """The whole record is searched, as only another turn may show that a value is private."""
+    clean = Redactor().redacted(source)
+    step = (clean.original or clean.trajectory).steps[index]
+    text = _with_tool_slot(step)
+    # A call's values may be names and addresses, which no pattern finds.
+    for value in sorted(_quoted_values(step), key=len, reverse=True):
+        text = re.sub(rf"(?i)(?<![\w{{<]){re.escape(value)}(?!\w)", QUOTED, text)
+    return without_credentials(Redactor((_OPAQUE,), personal=False).redacted(text))
+
+
+def _with_tool_slot(step: Step) -> str:
+    return re.sub(rf"\b{re.escape(step.call.name)}\b", "{tool}", step.result or "")
 
 
 def _quoted_values(step: Step) -> list[str]:

@@ -43,6 +43,10 @@ def publish(
     allow_secrets: Annotated[
         bool, typer.Option("--allow-secrets", help="Publish rows that seem to hold credentials.")
     ] = False,
+    allow_personal_data: Annotated[
+        bool,
+        typer.Option("--allow-personal-data", help="Let a public repository have personal data."),
+    ] = False,
 ) -> None:
     """Upload a built dataset to the Hugging Face Hub."""
     from perturb.pipeline import publish_dataset
@@ -56,6 +60,7 @@ def publish(
         dry_run=dry_run,
         overwrite=overwrite,
         allow_secrets=allow_secrets,
+        allow_personal_data=allow_personal_data,
         progress=lambda line: say(line, sys.stderr),
     )
     _print_publication(done, dry_run)

@@ -1,7 +1,6 @@
 """Publishes a built dataset: checks it, works out what the repository lacks, and sends that."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from tempfile import TemporaryDirectory
 
 from huggingface_hub import CommitOperationAdd
@@ -19,13 +18,10 @@ from perturb.pipeline.dataset.manifest import (
     read_manifest,
 )
 from perturb.pipeline.dataset.privacy import has_query, public_manifest
-from perturb.pipeline.dataset.reading import Dataset
 from perturb.pipeline.dataset.validation import validate_dataset
 from perturb.pipeline.publish.repository import Repository, RepositoryState
+from perturb.pipeline.publish.screening import require_nothing_private
 from perturb.pipeline.quiet import quiet_logger
-from perturb.pipeline.redaction.credentials import find_credentials
-from perturb.pipeline.redaction.finding import without_escapes
-from perturb.pipeline.redaction.redactor import texts_of
 from perturb.pipeline.storage import Folder, Location, explaining
 from perturb.pipeline.text import plural
 from perturb.schemas.errors import PerturbError, UsageError
@@ -66,6 +62,7 @@ def publish_dataset(
     dry_run: bool = False,
     overwrite: bool = False,
     allow_secrets: bool = False,
+    allow_personal_data: bool = False,
     token: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Publication:
@@ -80,8 +77,9 @@ def publish_dataset(
     present = _descriptions(repository, remote, overwrite)
     say(f"Validating {plural(built.counts.written, 'row')}")
     _require_fit_to_publish(folder, built)
-    if not allow_secrets:
-        _require_no_credentials(folder, built)
+    is_private = remote.private if remote.exists else not public
+    personal = not (is_private or allow_personal_data)
+    require_nothing_private(folder, built, credentials=not allow_secrets, personal=personal)
     with explaining(f"read {folder.label}"):
         licensed = with_options(built, license=license or _license(folder, present))
         card = card_to_publish(folder, built, licensed, repository.id)
@@ -106,7 +104,7 @@ def publish_dataset(
         repo_id=repository.id,
         url=repository.url,
         created=not remote.exists,
-        private=remote.private if remote.exists else not public,
+        private=is_private,
         license=licensed.options.get("license"),
         uploaded=uploaded,
         unchanged=sorted(set(own) - set(uploaded)),
@@ -156,25 +154,6 @@ def _require_fit_to_publish(folder: Folder, manifest: Manifest) -> None:
         raise PerturbError(
             f"{folder.label} is not valid, so nothing was published; {problems[0].where}: "
             f"{problems[0].message} (`perturb validate` lists all problems)"
-        )
-
-
-def _require_no_credentials(folder: Folder, manifest: Manifest) -> None:
-    """The message names the rows and never the values."""
-
-    @lru_cache(maxsize=256)  # rows share their prompts and tools
-    def has_one(text: str) -> bool:
-        return any(find_credentials(without_escapes(text)))
-
-    places = [MANIFEST] * has_one(encode_manifest(public_manifest(manifest)).decode())
-    for row in Dataset(folder).rows():
-        if any(map(has_one, texts_of((row.trajectory, row.original, row.metadata)))):
-            places.append(row.id)
-    if places:
-        raise PerturbError(
-            f"what looks like a credential is in {plural(len(places), 'place')}, such as "
-            f"{', '.join(places[:3])}, so nothing was published; build with --redact, or give "
-            "`perturb publish` --allow-secrets"
         )
 
 

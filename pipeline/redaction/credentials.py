@@ -1,83 +1,74 @@
-"""Finds tokens, keys and passwords, and tells our own stand-ins from them."""
+"""Finds tokens, keys and passwords. What they look like is in data/credentials.toml."""
 
 import re
-import string
-from collections.abc import Iterator
-from functools import cache
-from random import Random
-from typing import Any
+from base64 import b64decode
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from perturb.data import read_toml
-from perturb.schemas.dialects.literals import end_of
+from perturb.pipeline.redaction.decoding import decoded
+from perturb.pipeline.redaction.forms import prefix_of, ruled_values, tokens
+from perturb.pipeline.redaction.named import kind_of, kinds_by_name, named_values, names_in
+from perturb.pipeline.redaction.screen import TOKEN, marked_words
+from perturb.pipeline.redaction.secrecy import fits, is_complex, is_random, pattern
 
-_CLASSES = (string.digits, "abcdef", "ABCDEF", "ghijklmnopqrstuvwxyz", "GHIJKLMNOPQRSTUVWXYZ")
-_CLASS_OF = {character: members for members in _CLASSES for character in members}
-_VENDOR = re.compile(
-    r"(?:[a-z]{2,6}[_-]){1,2}(?=[\w-]{20})|A[KS]IA|AIza|eyJ|SG\.|https://[^/]*/\w*/|"
-)
-_REST = re.compile(r"[\w-]*")
-_SEALED = 8
-_SHORTEST_KEY, _SHORTEST_PASSWORD = 12, 6
-_LONG_WORD = re.compile(r"[\w.~+/=%-]{16}|://[^/\s]*@")
+_CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
+_ASKING = re.compile(r"[^.!?。？]*+[?？]")
+_QUESTION = 200
+_MOST_LOOKED_UP = 32
 
 
-def find_credentials(text: str) -> Iterator[str]:
-    """All but placeholders and the stand-ins of an earlier redaction."""
-    found = [*_named(text), *(_tokens(text) if _LONG_WORD.search(text) else ())]
-    is_placeholder = _pattern("placeholder").search
-    return (value for value in found if not is_placeholder(value) and _sealed(value) != value)
+def suspects(texts: Sequence[str]) -> list[str]:
+    """Those of a row's texts that may hold a credential, or ask for one."""
+    words = marked_words("\n".join(texts))
+    if len(words) > _MOST_LOOKED_UP:
+        return [*texts]
+    held = {text for word in words for text in texts if word in text}
+    return [text for text in texts if text in held] if held else []
 
 
-def credential_like(value: str, rng: Random) -> str:
-    """It keeps the vendor's prefix, and ends in a checksum so that `publish` knows it for ours."""
-    kept = len(_VENDOR.findall(value)[0])
-    return _sealed(value[:kept] + _scrambled(value[kept:], rng))
+def find_credentials(text: str) -> list[str]:
+    """The decoded values, in a fixed order."""
+    if not (marks := _marks_in(text)):
+        return []
+    found = []
+    # In a link, `%26` is part of a value and `&` is its end, so it is read both ways.
+    for reading in dict.fromkeys((decoded(text), decoded(text, links="%" not in text))):
+        shaped = dict.fromkeys(tokens(reading) if TOKEN in marks else ())
+        named = named_values(reading, sorted(marks & kinds_by_name().keys()))
+        found += (*shaped, *(value for value in named if value.partition("/")[0] not in shaped))
+        found += ruled_values(reading, marks)
+    found += [password for value in found for password in _basic_password(value)]
+    return [core for core in dict.fromkeys(map(_core, found)) if len(core) > 2]
 
 
-def _sealed(value: str) -> str:
-    places = [at for at, character in enumerate(value) if character in _CLASS_OF] or [0]
-    head = value[: places[-min(_SEALED, (len(places) + 1) // 2)]]
-    return head + _scrambled(value[len(head) :], Random(head.encode(errors="replace")))
+def find_answer(question: str, answer: str) -> list[str]:
+    """A bare value, where the turn or the call before it asked for a credential."""
+    question = decoded(question[-_QUESTION:])
+    question = "".join(_ASKING.findall(question)) or question
+    names = names_in(question, _marks_in(question) & kinds_by_name().keys())
+    if not (kinds := {kind_of(question, name) for name in names} - {None, "vague"}):
+        return []
+    answer = decoded(answer)
+    match = pattern("answer").match(answer) or pattern("fetched").search(answer)
+    value = match["value"] if match else ""
+    is_due = "password" in kinds or ("key" in kinds and (is_random(value) or is_complex(value)))
+    is_found = (is_due and fits("mixed", value)) or ("pin" in kinds and fits("pin", value))
+    return [_core(value)] if is_found else []
 
 
-def _scrambled(text: str, rng: Random) -> str:
-    return "".join(rng.choice(_CLASS_OF.get(character, character)) for character in text)
+def _marks_in(text: str) -> set[str]:
+    return {mark for marks in marked_words(text).values() for mark in marks}
 
 
-def _named(text: str) -> Iterator[str]:
-    for match in _pattern("named").finditer(text):
-        value = match["value"].rstrip(".)}]")
-        is_key = len(value) >= _SHORTEST_KEY and not value.isalpha()
-        if is_key or (match["password"] and len(value) >= _SHORTEST_PASSWORD):
-            yield value
+def _core(value: str) -> str:
+    """No stand-in changes punctuation, so it does not matter whether a `!` ends the sentence."""
+    core = _CORE.search(value := decoded(value))
+    return core[0] if core and not (value[0] == "$" and prefix_of(value)) else value * bool(core)
 
 
-def _tokens(text: str) -> Iterator[str]:
-    for block in _pattern("private_key").findall(text) if "PRIVATE KEY" in text else ():
-        yield from re.findall(r"[A-Za-z0-9+/]{16,}", block)
-    # The vendors' patterns are slow, and all but a few match within one long word.
-    words = "\n".join(re.findall(r"(?:\b(?:Bearer|Basic|Token) )?[^\s\"']{16,}", text))
-    for pattern in _token_patterns():
-        for match in pattern.finditer(words):
-            if "value" in pattern.groupindex or pattern.pattern.startswith("://"):
-                yield match[match.lastindex or 0].rstrip(".")
-            elif not words[match.start() - 1 : match.start()].isalnum():
-                yield match[0] + words[match.end() : end_of(_REST, words, match.end())]
-
-
-@cache
-def _pattern(name: str) -> re.Pattern[str]:
-    return re.compile(read_toml("private_values.toml")["credentials"][name], re.ASCII)
-
-
-@cache
-def _token_patterns() -> list[re.Pattern[str]]:
-    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
-
-    table = read_toml("private_values.toml")["credentials"]
-    patterns = [re.compile(text, re.ASCII) for text in table["tokens"]]
-    plugins: dict[str, Any] = get_mapping_from_secret_type_to_class()
-    for plugin in plugins.values():
-        if plugin.__module__.rpartition(".")[2] not in table["left_out"].split():
-            patterns += getattr(plugin(), "denylist", ())
-    return patterns
+def _basic_password(value: str) -> Iterator[str]:
+    """The password in a Basic header, which the row may also hold in the clear."""
+    with suppress(ValueError):
+        password = b64decode(value + "==").decode("ascii").partition(":")[2]
+        if password.isprintable() and fits("mixed", password):
+            yield password

@@ -1,4 +1,4 @@
-"""Finds the private values in a text. The patterns are in data/private_values.toml."""
+"""Finds the personal data in a text. The patterns are in data/private_values.toml."""
 
 import ipaddress
 import re
@@ -7,20 +7,13 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
-import phonenumbers
-from stdnum import luhn, numdb
-from stdnum.iso7064 import mod_97_10
-
 from perturb.data import read_toml
-from perturb.pipeline.redaction.credentials import find_credentials
+from perturb.pipeline.redaction.decoding import decoded
 
 Kind = Literal[
     "credential", "email", "iban", "card", "bank_account", "phone", "ip", "own", "name", "place"
 ]
-# In JSON text, the `n` of `\n` would pass for the first letter of the value after it.
-_ESCAPE = re.compile(r"\\+[nrt]")
-_TYPOGRAPHIC = re.compile(r"([\u00a0\u2007\u2009\u202f])|[\u2010-\u2013]")
-_URL_USER = re.compile(r"://[^/\s@\"]*@")
+_URL_USER = re.compile(r"://[^/\s\"]{0,300}@")
 _LEAD = 40
 _LONGEST_CACHED = 32_000
 _IBAN_FIELD = re.compile(r"(\d+)!")
@@ -38,10 +31,10 @@ def find_private(text: str) -> tuple[Finding, ...]:
     return (_find if len(text) < _LONGEST_CACHED else _find.__wrapped__)(text)
 
 
-def without_escapes(text: str) -> str:
-    """It is as long as `text`, and has plain spaces and dashes too."""
-    text = text if text.isascii() else _TYPOGRAPHIC.sub(lambda m: " " if m[1] else "-", text)
-    return _ESCAPE.sub(lambda escape: " " * len(escape[0]), text) if "\\" in text else text
+def is_labelled(label: str, text: str, at: int | None = None) -> bool:
+    """Whether the words before this place say that a number is a total, an ISBN or the like."""
+    at = len(text) if at is None else at
+    return bool(pattern_for("before", label).search(text, max(0, at - _LEAD), at))
 
 
 @cache
@@ -52,14 +45,13 @@ def pattern_for(*keys: str) -> re.Pattern[str]:
 
 @lru_cache(maxsize=512)
 def _find(text: str) -> tuple[Finding, ...]:
-    text = without_escapes(text)
+    text = decoded(text)
     if '"value"' in text:
         text = pattern_for("pair").sub(r'"\1":', text)
-    found = [Finding("credential", value) for value in find_credentials(text)]
-    if "@" in text or "%40" in text:
-        written = pattern_for("email").findall(_URL_USER.sub(" ", text))
-        emails = (email.replace("%40", "@") for email in written)
-        found += [
+    found = []
+    if "@" in text:
+        emails = pattern_for("email").findall(_URL_USER.sub(" ", text))
+        found = [
             Finding("email", e.lower()) for e in emails if not pattern_for("not_email").search(e)
         ]
     return (*found, *_ibans(text), *_addresses(text), *_numbers(text))
@@ -68,6 +60,9 @@ def _find(text: str) -> tuple[Finding, ...]:
 def _ibans(text: str) -> Iterator[Finding]:
     position = 0
     while match := pattern_for("iban").search(text, position):
+        from stdnum import numdb
+        from stdnum.iso7064 import mod_97_10
+
         value, position = match[0].replace(" ", "").upper(), match.start() + 4
         # Words may follow, so the country's own length says where it ends.
         layout = numdb.get("iban").info(value[:2])[0][1].get("bban", "")
@@ -79,7 +74,10 @@ def _ibans(text: str) -> Iterator[Finding]:
 
 
 def _addresses(text: str) -> Iterator[Finding]:
-    for value in (*pattern_for("ipv4").findall(text), *pattern_for("ipv6").findall(text)):
+    for match in (*pattern_for("ipv4").finditer(text), *pattern_for("ipv6").finditer(text)):
+        if is_labelled("version", text, match.start()):
+            continue
+        value = match[0]
         with suppress(ValueError):
             address = ipaddress.ip_address(value)
             is_mask = address.version == 4 and address.is_reserved
@@ -107,7 +105,8 @@ def _kind_of(written: str, digits: str, lead: str) -> Kind | None:
     if written.startswith("+"):
         return "phone" if _is_phone(written, None) else None
     is_grouped = not re.search(r"[.()]|(?<!\d)\d{1,2}[ -]", written)
-    if is_grouped and pattern_for("card").fullmatch(digits) and luhn.is_valid(digits):
+    is_other = is_labelled("quantity", lead) or is_labelled("thing", lead)
+    if is_grouped and not is_other and pattern_for("card").fullmatch(digits) and is_luhn(digits):
         return "card"
     if len(digits) >= 12 and pattern_for("before", "card").search(lead):
         return "card"
@@ -115,6 +114,8 @@ def _kind_of(written: str, digits: str, lead: str) -> Kind | None:
         return "bank_account"
     if len(digits) <= 15 and pattern_for("before", "phone").search(lead):
         return "phone"
+    if is_other:
+        return None
     regions = read_toml("private_values.toml")["regions"]
     is_national = digits[0] == "0" and written != digits and "." not in written[:2]
     if pattern_for("north_american").fullmatch(written) or (
@@ -124,8 +125,16 @@ def _kind_of(written: str, digits: str, lead: str) -> Kind | None:
     return None
 
 
+def is_luhn(digits: str) -> bool:
+    from stdnum import luhn
+
+    return luhn.is_valid(digits)
+
+
 def _is_phone(written: str, region: str | None) -> bool:
     """A country code makes a possible number enough."""
+    import phonenumbers
+
     try:
         number = phonenumbers.parse(written, region)
     except phonenumbers.NumberParseException:

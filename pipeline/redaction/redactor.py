@@ -1,24 +1,19 @@
 """Replaces the private values of one record, in the same way wherever they recur in it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
-from random import Random
+from itertools import islice, pairwise
 from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perturb.pipeline.redaction.credentials import find_credentials
-from perturb.pipeline.redaction.finding import (
-    Finding,
-    Kind,
-    find_private,
-    pattern_for,
-    without_escapes,
-)
-from perturb.pipeline.redaction.stand_ins import NUMBERS, StandIn, spellings, stand_in
+from perturb.pipeline.redaction.credentials import find_answer, find_credentials, suspects
+from perturb.pipeline.redaction.decoding import decoded
+from perturb.pipeline.redaction.finding import Finding, Kind, find_private
+from perturb.pipeline.redaction.replacer import Replacer, own_matches
+from perturb.pipeline.redaction.stand_ins import LONG, is_stand_in
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
 from perturb.schemas.identity import source_id
@@ -26,7 +21,7 @@ from perturb.schemas.model import Message, Perturbation, Source, Tool, ToolCall,
 from perturb.transforms.language.documents import load_model
 
 _Value = TypeVar("_Value")
-# The fields that hold what people and tools wrote. The others are names and ids.
+# The fields that hold what people and tools wrote, and those that hold names and ids.
 _WRITTEN: dict[type, tuple[str, ...]] = {
     Message: ("content", "reasoning", "tool_calls"),
     ToolCall: ("arguments",),
@@ -35,9 +30,15 @@ _WRITTEN: dict[type, tuple[str, ...]] = {
     Trajectory: ("messages", "tools", "perturbations"),
     Source: ("trajectory", "original", "metadata"),
 }
+_NAMES: dict[type, tuple[str, ...]] = {
+    Message: ("name", "tool_call_id"),
+    ToolCall: ("id", "name"),
+    Tool: ("name", "origin"),
+}
+_SCHEMA_WORDS = ("required", "type", "format")
 _ENTITIES: dict[str, Kind] = {"PERSON": "name", "PER": "name", "GPE": "place", "LOC": "place"}
-_TRIES = 20
 _LONGEST_PARSED = 20_000
+_FOUND = "credentials"
 
 
 class Redactor(Struct, frozen=True):
@@ -58,43 +59,66 @@ class Redactor(Struct, frozen=True):
             load_model(self.model)
 
     def source(self, source: Source) -> Source:
-        clean = self.redacted(source)
-        if clean is source:
+        found = self._findings(source)
+        if (clean := self._replaced(source, found)) is source:
             return source
+        repairs = {
+            "credentials_replaced" if one.kind == "credential" else "personal_data_replaced"
+            for one in found
+        }
         identity = source_id((clean.original or clean.trajectory).messages)
-        kinds = {one.kind for text in texts_of(source) for one in self._findings(text)}
-        done = (
-            "credentials_replaced" if k == "credential" else "personal_data_replaced" for k in kinds
-        )
-        return replace(clean, source_id=identity, repairs=(*clean.repairs, *sorted(set(done))))
+        return replace(clean, source_id=identity, repairs=(*clean.repairs, *sorted(repairs)))
 
     def redacted(self, value: _Value) -> _Value:
-        texts = texts_of(value)
-        found = list(dict.fromkeys(one for text in texts for one in self._findings(text)))
+        return self._replaced(value, self._findings(value))
+
+    def _findings(self, value: Any) -> list[Finding]:
+        found = []
+        if self.credentials:
+            keys = (Finding("credential", text) for text in credentials_in(value))
+            # A short value may end in our checksum by chance.
+            found += [key for key in keys if len(key.value) < LONG or not is_stand_in(key)]
+        for text in texts_of(value) if self.personal or self.patterns or self.model else ():
+            found += find_private(text) if self.personal else ()
+            found += (Finding("own", own) for own, _ in own_matches(self.patterns, decoded(text)))
+            found += _entities(text, self.model) if self.model else ()
+        return [*dict.fromkeys(found)]
+
+    def _replaced(self, value: _Value, found: list[Finding]) -> _Value:
         if not found:
             return value
         # Equal dialogues must stay equal, whatever their metadata.
         opening = value.trajectory.messages if isinstance(value, Source) else value
-        replacer = _Replacer(found, list(islice(texts_of(opening), 3)))
-        edited: _Value = _edited(value, replacer)
-        return edited
-
-    def _findings(self, text: str) -> Iterator[Finding]:
-        if self.personal:
-            yield from (one for one in find_private(text) if one.kind != "credential")
-        if self.credentials:
-            yield from (Finding("credential", v) for v in find_credentials(without_escapes(text)))
-        for pattern in self.patterns:
-            for match in re.finditer(pattern, without_escapes(text)):
-                if value := match[(match.lastindex and 1) or 0]:
-                    yield Finding("own", value)
-        if self.model:
-            yield from _entities(text, self.model)
+        replacer = Replacer(found, self.patterns, "\n".join(islice(texts_of(opening), 3)))
+        clean: _Value = _edited(value, replacer)
+        return clean
 
 
 def without_credentials(value: _Value) -> _Value:
     """A text or a JSON-like value, with stand-ins for its credentials."""
     return Redactor(personal=False).redacted(value)
+
+
+def credentials_in(value: Any) -> list[str]:
+    """Those of a source, a text or a JSON-like value. Stand-ins are among them."""
+    if not isinstance(value, Source):
+        return [found for text in suspects([*texts_of(value)]) for found in find_credentials(text)]
+    found, trajectory = [], value.trajectory
+    texts: list[str] = []
+    prompts: list[str] = []
+    # This is `texts_of`, written out because it runs for every record of every build.
+    for message in trajectory.messages:
+        (prompts if message.role == "system" else texts).append(message.content)
+        texts += filter(None, (message.reasoning, message.name))
+        for call in message.tool_calls:
+            texts += (call.id, _call_text(call))
+    texts += texts_of((trajectory.perturbations, value.original, value.metadata or None))
+    if held := suspects(texts):
+        found += [one for text in dict.fromkeys(held) for one in find_credentials(text)]
+        found += _answers(trajectory, set(held))
+    return (
+        found + [one for text in prompts for one in _in_prompt(text)] + _in_tools(trajectory.tools)
+    )
 
 
 def texts_of(value: Any) -> Iterator[str]:
@@ -107,15 +131,43 @@ def texts_of(value: Any) -> Iterator[str]:
         for item in value:
             yield from texts_of(item)
     else:
-        for name in _WRITTEN.get(type(value), ()):
+        for name in (*_WRITTEN.get(type(value), ()), *_NAMES.get(type(value), ())):
             yield from texts_of(getattr(value, name))
+
+
+def _call_text(call: ToolCall) -> str:
+    return f'"{call.name}", {jsontext.dumps(call.arguments)}'
+
+
+def _in_tools(tools: Sequence[Tool]) -> list[str]:
+    """Rows share their tools, so what was found is kept on each, as a cached property would be."""
+    if new := [tool for tool in tools if _FOUND not in vars(tool)]:
+        texts = [jsontext.dumps((tool.name, tool.description, tool.parameters)) for tool in new]
+        held = suspects(texts)
+        for tool, text in zip(new, texts, strict=True):
+            vars(tool)[_FOUND] = find_credentials(text) if text in held else ()
+    return [one for tool in tools for one in vars(tool)[_FOUND]]
+
+
+@lru_cache(maxsize=64)
+def _in_prompt(text: str) -> list[str]:
+    return find_credentials(text)
+
+
+def _answers(trajectory: Trajectory, asking: set[str]) -> Iterator[str]:
+    for asked, answer in pairwise(trajectory.messages):
+        if answer.role == "user" and asked.content in asking:
+            yield from find_answer(asked.content, answer.content)
+    for step in trajectory.steps:
+        if step.result and (call := _call_text(step.call)) in asking:
+            yield from find_answer(call, step.result)
 
 
 @lru_cache(maxsize=512)
 def _entities(text: str, model: str) -> tuple[Finding, ...]:
     """Each word of a name by itself, as a call may take the first and the last apart."""
     found = []
-    text = without_escapes(text)
+    text = decoded(text)
     chunks = (text[at : at + _LONGEST_PARSED] for at in range(0, len(text), _LONGEST_PARSED))
     for entity in (
         entity for document in load_model(model).pipe(chunks) for entity in document.ents
@@ -128,66 +180,24 @@ def _entities(text: str, model: str) -> tuple[Finding, ...]:
     return tuple(found)
 
 
-class _Replacer:
-    def __init__(self, found: list[Finding], opening: list[str]) -> None:
-        by_spelling = {spellings(one): one for one in reversed(found)}
-        ordered = sorted(by_spelling.items(), key=lambda item: -len(item[1].value))
-        self._pattern = re.compile("|".join(f"({spelling})" for spelling, _ in ordered))
-        # Chance that came from the values themselves would let a guess at one be confirmed.
-        rest = (self._pattern.sub("", without_escapes(text)) for text in opening)
-        rng = Random("".join(rest).encode(errors="replace"))
-        taken = {_ending(one) for one in found}
-        made: dict[Finding, StandIn] = {}
-        for one in found:
-            tries = (stand_in(one, rng) for _ in range(_TRIES))
-            made[one] = next(
-                (new for new in tries if _ending(Finding(one.kind, new.value)) not in taken),
-                stand_in(one, rng),
-            )
-            taken.add(_ending(Finding(one.kind, made[one].value)))
-        self._stand_ins = [made[one] for _, one in ordered]
-        numbers = (one for _, one in reversed(ordered) if one.kind in NUMBERS)
-        self._endings = {one.value[-4:]: made[one].value[-4:] for one in numbers}
-        self._ending = re.compile(
-            rf"({pattern_for('before', 'last_digits').pattern})(\d{{4}})(?![ -]?\d)"
-        )
-
-    def text(self, text: str, key: str = "") -> str:
-        """`key` is that of the text in its object."""
-        pieces, position = [], 0
-        for match in self._pattern.finditer(without_escapes(text)):
-            pieces.append(self._with_endings(text[position : match.start()], ""))
-            pieces.append(self._stand_ins[(match.lastindex or 1) - 1].write(match[0]))
-            position = match.end()
-        return "".join(pieces) + self._with_endings(text[position:], key)
-
-    def _with_endings(self, text: str, key: str) -> str:
-        """ "Ending 1111" follows its card."""
-        if not any(ending in text for ending in self._endings):
-            return text
-        new = self._ending.sub(lambda m: m[1] + self._endings.get(m[2], m[2]), f"{key} {text}")
-        return new[len(key) + 1 :]
-
-
-def _ending(finding: Finding) -> str:
-    return finding.value[-4:] if finding.kind in NUMBERS else finding.value
-
-
-def _edited(value: Any, replacer: _Replacer, key: str = "") -> Any:
+def _edited(value: Any, replacer: Replacer, key: str | None = None) -> Any:
     """What does not change stays the same object, which keeps the work cached on it."""
     new: Any
     if isinstance(value, str):
-        new = replacer.text(value, key)
+        new = replacer.name(value) if key in _SCHEMA_WORDS else replacer.text(value, key)
     elif type(value) is int:
         digits = replacer.text(str(value), key)
-        new = int(digits) if digits.isdecimal() and digits[0] != "0" else digits
+        new = int(digits) if re.fullmatch(r"-?[1-9][0-9]*", digits) else digits
         new = value if digits == str(value) else new
     elif isinstance(value, dict):
-        new = {replacer.text(k): _edited(item, replacer, k) for k, item in value.items()}
+        new = {replacer.name(k): _edited(item, replacer, k) for k, item in value.items()}
     elif isinstance(value, list | tuple):
         new = type(value)(_edited(item, replacer, key) for item in value)
-    elif names := _WRITTEN.get(type(value)):
-        new = replace(value, **{name: _edited(getattr(value, name), replacer) for name in names})
+    elif written := _WRITTEN.get(type(value)):
+        fields = {name: _edited(getattr(value, name), replacer) for name in written}
+        for name in _NAMES.get(type(value), ()):
+            fields[name] = getattr(value, name) and replacer.name(getattr(value, name))
+        new = replace(value, **fields)
     else:
         return value
     return value if new == value else new

@@ -1,16 +1,16 @@
 """Makes the stand-in for a private value, and finds each way in which the value is written."""
 
+import ipaddress
 import re
 import string
+import zlib
 from collections.abc import Callable
 from functools import cache
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
-from stdnum import iban, luhn
-
-from perturb.pipeline.redaction.credentials import credential_like
-from perturb.pipeline.redaction.finding import Finding
+from perturb.pipeline.redaction.finding import Finding, is_luhn, pattern_for
+from perturb.pipeline.redaction.forms import prefix_of
 
 if TYPE_CHECKING:
     from faker import Faker
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 NUMBERS = ("iban", "card", "bank_account", "phone")
 _GAP = r"[ .()-]{0,2}"
 _SUBSCRIBER = 7  # the digits that every spelling of a phone number has
+_CLASSES = (string.digits, "abcdef", "ABCDEF", "ghijklmnopqrstuvwxyz", "GHIJKLMNOPQRSTUVWXYZ")
+_CLASS_OF = {character: members for members in _CLASSES for character in members}
+_SEALED = 8
+LONG = 12  # a value of this length is never met by chance
 
 
 class StandIn(NamedTuple):
@@ -38,7 +42,7 @@ def spellings(finding: Finding) -> str:
     if kind in NUMBERS:
         return rf"(?<!\d)(?i:{_GAP.join(value)})(?!\d)"
     if kind == "email":
-        return rf"(?<![A-Za-z0-9])(?i:{plain.replace('@', '(?:@|%40)')})(?![A-Za-z0-9])"
+        return rf"(?<![A-Za-z0-9])(?i:{plain})(?![A-Za-z0-9])"
     if kind == "ip":
         return rf"(?<![\d.])(?i:{plain})(?![0-9A-Fa-f]|\.\d)"
     if kind in ("name", "place"):
@@ -46,7 +50,10 @@ def spellings(finding: Finding) -> str:
         lower = re.escape(value.lower())
         forms = rf"{plain}|{re.escape(value.upper())}|(?<=_){lower}|{lower}(?=_)"
         return rf"(?<![A-Za-z])(?:{forms})(?![A-Za-z])"
-    return plain
+    if len(value) >= LONG and not value.isalpha():
+        return plain
+    # It may follow a flag, as in `-pSECRET`. The literal comes first, which is quicker to find.
+    return rf"{plain}(?:(?<![A-Za-z0-9]{plain})|(?<= -[a-zP]{plain}))(?![A-Za-z0-9])"
 
 
 def stand_in(finding: Finding, rng: Random) -> StandIn:
@@ -55,7 +62,7 @@ def stand_in(finding: Finding, rng: Random) -> StandIn:
         new = _number(finding, rng)
         return StandIn(new, lambda written: _respelt(written, new))
     if kind == "credential":
-        new = credential_like(value, rng)
+        new = _credential(value, rng)
     elif kind == "ip":
         new = _address(value, rng)
     elif kind == "own":
@@ -66,20 +73,58 @@ def stand_in(finding: Finding, rng: Random) -> StandIn:
     return StandIn(new, lambda _: new)
 
 
+def is_stand_in(finding: Finding) -> bool:
+    """Whether a value is one of ours, or is reserved for examples or private networks."""
+    kind, value = finding
+    if kind == "credential":
+        return _sealed(value) == value
+    if kind == "ip":
+        return not ipaddress.ip_address(value).is_global
+    is_sealed = kind in NUMBERS and _sealed_number(value) == value
+    return is_sealed or bool(pattern_for("reserved").search(value))
+
+
+def _credential(value: str, rng: Random) -> str:
+    """It keeps the vendor's prefix, and ends in a checksum so that `publish` knows it for ours."""
+    prefix = prefix_of(value)
+    rest = "".join("z" if c.isalnum() and not c.isascii() else c for c in value[len(prefix) :])
+    while (new := _sealed(prefix + _scrambled(rest, rng)))[0] == "0" and value[0] != "0":
+        pass  # it may be a number in JSON
+    return new
+
+
+def _sealed(value: str) -> str:
+    places = [at for at, character in enumerate(value) if character in _CLASS_OF] or [0]
+    head = value[: places[-min(_SEALED, (len(places) + 1) // 2)]]
+    return head + _scrambled(value[len(head) :], Random(head.encode(errors="replace")))
+
+
+def _scrambled(text: str, rng: Random) -> str:
+    return "".join(rng.choice(_CLASS_OF.get(character, character)) for character in text)
+
+
+def _sealed_number(value: str) -> str:
+    """The last three characters are a checksum of the three before them."""
+    return f"{value[:-3]}{zlib.crc32(value[-6:-3].encode()) % 1000:03}"
+
+
 def _number(finding: Finding, rng: Random) -> str:
     kind, value = finding
     if kind == "phone":
         is_american = re.fullmatch(r"(?:\+?1)?[2-9]\d{9}", value)
         # North America keeps 555-01xx for fiction. Elsewhere, a digit after the area code stays.
-        tail = f"55501{rng.randrange(100):02}" if is_american else _same_shape(value[-6:], rng)
-        return value[: -len(tail)] + tail
+        if is_american:
+            return f"{value[:-7]}55501{rng.randrange(100):02}"
+        return _sealed_number(value[:-6] + _same_shape(value[-6:], rng))
     if kind == "card":
-        body = value[:2] + _same_shape(value[2:-1], rng)
-        return body + str(luhn.calc_check_digit(body))
+        rest = _sealed_number(_same_shape(value[3:], rng))
+        return next(filter(is_luhn, (value[:2] + digit + rest for digit in string.digits)))
     if kind == "iban":
-        account = _same_shape(value[4:], rng)
+        from stdnum import iban
+
+        account = _sealed_number(_same_shape(value[4:], rng))
         return value[:2] + str(iban.calc_check_digits(f"{value[:2]}00{account}")) + account
-    return str(rng.randint(1, 9)) + _same_shape(value[1:], rng)
+    return _sealed_number(str(rng.randint(1, 9)) + _same_shape(value[1:], rng))
 
 
 def _respelt(written: str, new: str) -> str:
@@ -95,15 +140,18 @@ def _same_shape(text: str, rng: Random) -> str:
         letters = string.ascii_uppercase if character.isupper() else string.ascii_lowercase
         return rng.choice(letters) if character.isalpha() else character
 
-    return "".join(map(other, text))
+    new = "".join(map(other, text))
+    # It may be a number in JSON, which cannot start with 0.
+    return str(rng.randint(1, 9)) + new[1:] if new[:1] == "0" != text[:1] else new
 
 
 def _address(value: str, rng: Random) -> str:
-    """From the ranges for documentation and tests. A private address stays private."""
+    """From the ranges for documentation and tests. A private address stays in its subnet."""
     if ":" in value:
         return f"2001:db8::{rng.getrandbits(16):x}:{rng.getrandbits(16):x}"
-    network = f"10.{rng.randrange(256)}" if re.match(r"10\.|192\.168\.", value) else "198.18"
-    return f"{network}.{rng.randrange(256)}.{rng.randint(1, 254)}"
+    is_private = re.match(r"10\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.", value)
+    network = value.rpartition(".")[0] if is_private else f"198.18.{rng.randrange(256)}"
+    return f"{network}.{rng.randint(1, 254)}"
 
 
 def _fake(kind: str, rng: Random) -> str:
@@ -115,7 +163,6 @@ def _fake(kind: str, rng: Random) -> str:
 
 
 def _recased(new: str, written: str) -> str:
-    new = new.replace("@", "%40") if "%40" in written else new
     if written.islower():
         return new.lower().replace(" ", "_")
     return new.upper() if written.isupper() else new

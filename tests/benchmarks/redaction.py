@@ -1,18 +1,27 @@
-"""What `--redact` finds, mistakes and costs: python -m tests.benchmarks.redaction"""
+"""What redaction finds and costs: python -m tests.benchmarks.redaction [cost] [found] [redact]"""
 
 import re
+import sys
 import tempfile
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from faker import Faker
 
 from perturb.pipeline import build_dataset, open_dataset, validate_dataset
+from perturb.pipeline.building.block import records_in
+from perturb.pipeline.building.settings import resolve_settings
+from perturb.pipeline.inputs.files import Span
+from perturb.pipeline.inputs.pieces import read_pieces
 from perturb.pipeline.redaction.finding import find_private
-from perturb.pipeline.redaction.redactor import texts_of
+from perturb.pipeline.redaction.redactor import Redactor, credentials_in, texts_of
 from perturb.schemas.rows import message_dict, tool_dict
 from tests.benchmarks.corpora import available, sources
+from tests.benchmarks.synthetic import KINDS, _tau, real_records
+from tests.corpora import SHARED
 
 # Values come from Faker, in the formats of several countries, and not from our own patterns.
 _LOCALES = ("en_US", "en_GB", "de_DE", "fr_FR", "en_IN", "pt_BR")
@@ -60,10 +69,54 @@ def false_alarms(corpus):
     for text in {text for source in sources(corpus) for text in texts_of(source)}:
         for kind, value in find_private(text):
             found[kind].add(value)
+        for value in credentials_in(text):
+            found["credential"].add(value)
     return found
 
 
-def main():
+def replaced_by_default():
+    """Each credential that is found in the public corpora and traces, for a reader to judge."""
+    settings = resolve_settings({"allow_secrets": True, "include_failed": True})
+    for folder in sorted([*SHARED.glob("corpora/*/"), *SHARED.glob("traces/*/")]):
+        files, found = settings.discover([str(folder)]).files, set()
+        pieces = (
+            (f, piece) for f in files for piece in read_pieces(Span(f), settings.reader.limits)
+        )
+        for record in records_in(pieces, settings.reader):
+            found.update(credentials_in(record.entry.source or record.entry.record))
+        if found:
+            print(folder.name, sorted(found))
+
+
+def cost_of_the_default(megabytes=20):
+    """Both times are of one build, so that a busy machine slows them alike."""
+    print("| clean corpus | rows | CPU seconds | the search, of the rest of the build |")
+    search, spent = Redactor.source, []
+
+    def timed(redactor, source):
+        start = time.thread_time()
+        result = search(redactor, source)
+        spent.append(time.thread_time() - start)
+        return result
+
+    kinds = KINDS | ({"tau": partial(real_records, _tau)} if "zava" in KINDS else {})
+    with tempfile.TemporaryDirectory() as scratch, patch.object(Redactor, "source", timed):
+        build_dataset("sample", Path(scratch, "warm"), workers=1)  # loads the libraries
+        for kind in (kind for kind in ("zava", "tau", "short") if kind in kinds):
+            with Path(scratch, "in.jsonl").open("w", encoding="utf-8") as file:
+                records = kinds[kind]()
+                while file.tell() < megabytes * 1e6:
+                    print(next(records), file=file)
+            spent.clear()
+            start = time.process_time()
+            rows = build_dataset(file.name, Path(scratch, kind), workers=1).counts.written
+            seconds = time.process_time() - start
+            print(
+                f"| {kind} | {rows} | {seconds:.1f} | {sum(spent) / (seconds - sum(spent)):.3f} |"
+            )
+
+
+def recall_of_redact():
     print("| corpus | planted | left | valid | time, of a plain build's | found unplanted |")
     for corpus in available():
         records, values = planted(corpus)
@@ -80,4 +133,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parts = {"cost": cost_of_the_default, "found": replaced_by_default, "redact": recall_of_redact}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

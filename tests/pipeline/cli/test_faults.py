@@ -2,7 +2,7 @@
 
 import tomllib
 
-from tests.pipeline.support import rows_of, with_call, write_jsonl
+from tests.pipeline.support import files_of, rows_of, with_call, write_jsonl
 
 
 def failing(number, error, *, then_works):
@@ -47,3 +47,29 @@ def test_logs_without_errors_give_no_file(perturb, tmp_path):
         1
     )
     assert not (tmp_path / "f").exists()
+
+
+def test_nothing_private_gets_into_a_draft_or_out_of_a_file(perturb, tmp_path, out):
+    private = ["203.0.113.42", "oncall@corp.io", "z9Y8x7W6v5" * 3, "q1W2e3R4t5" * 3, "Vera Quill"]
+    error = "Error: 503 try again (upstream {}, ask {}, Authorization: Bearer {}, {})"
+    error = error.format(*private)
+    records = [failing(n, error, then_works=True) | {"reward": 0} for n in range(2)]
+    records.append(failing(2, "Error: no customer Vera Quill", then_works=False))
+    records[2]["messages"][1]["tool_calls"][0]["function"]["arguments"]["order_id"] = "Vera Quill"
+    logs, draft = write_jsonl(tmp_path / "logs.jsonl", records), tmp_path / "f.toml"
+    assert "Found 3 errors of 2 kinds" in perturb("faults", logs, "--output", draft).out
+    assert not any(value in draft.read_text() for value in private)
+
+    draft.write_text(f'[[fault]]\nname = "busy"\nreaction = "retry"\nresults = ["{error}"]')
+    clean = write_jsonl(tmp_path / "clean.jsonl", [with_call(7)])
+    flags = ["--faults", draft, "--only", "transient_failure", "--alpha", 1, "--redact"]
+    assert perturb("build-dataset", clean, "-o", out, *flags).status == 0
+    stored = repr([rows_of(out), files_of(out)])
+    assert "upstream" in stored and not any(value in stored for value in private[:3])
+
+
+def test_a_draft_of_comments_alone_is_taken(perturb, tmp_path, out):
+    records = [failing(1, "Error: order A00001 not found", then_works=False)]
+    logs, draft = write_jsonl(tmp_path / "logs.jsonl", records), tmp_path / "f.toml"
+    assert "Wrote 0 faults" in perturb("faults", logs, "--output", draft).out
+    assert perturb("build-dataset", logs, "-o", out, "--faults", draft).status == 0

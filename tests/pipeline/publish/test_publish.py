@@ -291,16 +291,35 @@ def test_push_to_hub_checks_before_building(
     assert not out.exists()
 
 
-def test_credentials_are_refused_unless_allowed_or_redacted(hub, perturb, tmp_path):
+def test_credentials_are_refused_unless_allowed_or_replaced(hub, perturb, tmp_path):
     records, token = [*map(with_call, range(30))], "ghp_" + "a1B2c3" * 6
     records[27]["messages"][2]["content"] = f"Signed in with {token}"
-    build_dataset(records, tmp_path / "a")
+    build_dataset(records, tmp_path / "a", allow_secrets=True)
     refused = perturb("publish", tmp_path / "a", "shop")
     assert refused.status == 1 and "records.jsonl:28:0" in refused.err and token not in refused.err
     assert not hub.repos
     assert perturb("publish", tmp_path / "a", "shop", "--allow-secrets").status == 0
-    build_dataset(records, tmp_path / "b", redact=True)
+    build_dataset(records, tmp_path / "b")
     assert perturb("publish", tmp_path / "b", "shop").status == 0
+
+
+def test_personal_data_is_kept_from_a_public_repository(hub, perturb, tmp_path):
+    records = [*map(with_call, range(8))]
+    for record in records:
+        record["messages"][0]["content"] += " I am kim@corp.io, card 4532015112830366."
+        record["messages"][2]["content"] = json.dumps(
+            {"phone": "+44 20 7946 0958", "iban": "DE89370400440532013000", "ip": "8.34.1.77"}
+        )
+    build_dataset(records, plain := tmp_path / "a")
+    refused = perturb("publish", plain, "open", "--public")
+    assert refused.status == 1 and "card, email, iban, ip, phone" in refused.err
+    assert "kim@" not in refused.err and not hub.repos
+    assert perturb("publish", plain, "closed").status == 0
+    assert perturb("publish", plain, "open", "--public", "--allow-personal-data").status == 0
+    assert "--allow-personal-data" in perturb("publish", plain, "open").err
+
+    build_dataset(records, tmp_path / "b", redact=True, recipe="open-world", alpha=1)
+    assert perturb("publish", tmp_path / "b", "open").status == 0
 
 
 def test_a_wrong_licence_fails_before_the_upload(hub, perturb, built):

@@ -9,7 +9,9 @@ from stdnum import iban, luhn
 
 from perturb.pipeline import build_dataset, validate_dataset
 from perturb.pipeline.redaction.credentials import find_credentials
+from perturb.pipeline.redaction.finding import Finding, find_private
 from perturb.pipeline.redaction.redactor import Redactor
+from perturb.pipeline.redaction.stand_ins import is_stand_in
 from tests.benchmarks.redaction import false_alarms, leaks, planted
 from tests.corpora import needs_shared
 from tests.pipeline.support import files_of, jsonl, rejects_of, rows_of, with_call
@@ -19,6 +21,11 @@ KEY = "a1B2c3D4" * 5
 
 def redacted(*texts, **options):
     return Redactor(**options).redacted(texts)
+
+
+def holds_only_stand_ins(text):
+    found = [*find_private(text), *(Finding("credential", v) for v in find_credentials(text))]
+    return all(map(is_stand_in, found))
 
 
 def digits(text):
@@ -46,6 +53,7 @@ def test_a_number_is_the_same_however_it_is_spaced(spellings):
 def test_stand_ins_pass_their_checksums():
     card, account = redacted("5555555555554444", "GB82WEST12345698765432")
     assert luhn.is_valid(card) and iban.is_valid(account, check_country=False)
+    assert holds_only_stand_ins(f"{card}, {account}")
     assert "4444" not in card and "1234" not in account
 
 
@@ -78,13 +86,13 @@ def test_an_email_is_found_in_json_text_and_in_a_link():
         f'{{"api_key": "{KEY[:20]}"}}',
         f"My password is {KEY[:9]}.",
         f"eyJ{KEY}.eyJ{KEY}.{KEY}",
-        f"-----BEGIN RSA PRIVATE KEY-----\\n{KEY}\\n-----END RSA PRIVATE KEY-----",
+        "-----BEGIN RSA PRIV" + f"ATE KEY-----\\n{KEY}\\n-----END",
     ],
 )
-def test_a_credential_keeps_its_form_and_is_not_found_again(text):
+def test_a_credential_keeps_its_form_and_is_known_for_a_stand_in(text):
     (new,) = redacted(text)
     assert len(new) == len(text) and KEY[:8].lower() not in new.lower() and new[:2] == text[:2]
-    assert not [*find_credentials(new.replace("\\n", "  "))]
+    assert holds_only_stand_ins(new)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +173,7 @@ def test_planted_values_go_and_no_rule_breaks(out):
 )
 def test_values_in_awkward_places_go(text, value):
     (new,) = redacted(text)
-    assert value not in new and not list(find_credentials(new))
+    assert value not in new and holds_only_stand_ins(new)
 
 
 @pytest.mark.parametrize(
@@ -198,3 +206,51 @@ def test_a_reject_loses_its_credential_headers(out):
     headers = {"Cookie": "sessionid=8f14e45fceea", "Accept": "text/plain"}
     build_dataset([with_call(1), {"messages": [], "headers": headers}], out, redact=True)
     assert rejects_of(out)[0]["record"]["headers"] == {"Accept": "text/plain"}
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("我的邮箱是kim@corp.io，电话13800138000", ["kim@", "13800138000"]),
+        ("Kim <kim@corp.io>", ["kim@"]),
+        (f"Card\u00a04532015112830366, api_key=“{KEY}”", ["4532015112830366", KEY]),
+        ("(415)\u00a0867\u20115309 \u2013 4532\u00a00151\u00a01283\u00a00366", ["5309", "0366"]),
+    ],
+)
+def test_escapes_change_nothing(text, values):
+    plain, escaped = redacted(text, json.dumps({"t": text}).replace("<", "\\u003c"))
+    assert json.loads(escaped)["t"] == plain and not any(value in plain for value in values)
+
+
+def test_a_name_of_a_message_is_covered(out):
+    record = with_call(0)
+    record["messages"][0]["name"] = "kim@corp.io"
+    build_dataset([record], out, redact=True)
+    assert "@example." in rows_of(out)[0].trajectory.messages[0].name
+
+
+def test_a_pattern_changes_only_what_it_matched():
+    result = '{"pay": 1200.75, "date": "2012-12-07", "days": 7, "model": "A712"}'
+    texts = "Find EMP-12 and EMP-7.", {"emp": "EMP-12", "days": 7}, result
+    asked, arguments, same = redacted(*texts, patterns=(r"EMP-(\d+)",))
+    assert re.fullmatch(rf"Find {arguments['emp']} and EMP-[^7]\.", asked) and "-12" not in asked
+    assert (same, arguments["days"]) == (result, 7)
+
+
+def test_a_pattern_may_name_a_field():
+    (new,) = redacted({"badge": "20481", "zip": "20481"}, patterns=(r'"badge":"(\d+)"',))
+    assert new["badge"] != new["zip"] == "20481"
+
+
+def test_a_number_of_another_thing_stays():
+    others = (
+        '{"total": 1234567, "order": "ORD-1234567", "fw": "2.14.1.7", "imei": "4901542032375"}',
+        "parcel 020 7946 0321, SKU 423-456-7890, ISBN 0-306-40615-2, firmware 2.14.1.7",
+    )
+    said, arguments, *same = redacted("My account number is 1234567.", {"to": 1234567}, *others)
+    assert tuple(same) == others and int(digits(said)) == arguments["to"] != 1234567
+
+
+def test_a_private_address_stays_in_its_subnet():
+    (new,) = redacted("10.1.2.3 is in 10.1.2.0/24")
+    assert re.fullmatch(r"10\.1\.2\.(?!3 )\d+ is in 10\.1\.2\.0/24", new)
