@@ -32,7 +32,7 @@ _NEXT_ITEM = re.compile(r"""["'],\s{0,20}(?=["'])""")
 _IN_CODE = re.compile(r'[\w"@/}]|[.(-]\w', re.ASCII)
 _SPACED = re.compile(r"\d{3} \d{3}\b|\d(?: \d){3,7}\b")
 _ENDING = re.compile(r"[a-zà-\u052f]{0,6}")
-_LABEL = re.compile(r"[A-Za-z_-]{2,30}=[^=]")
+_LABEL = re.compile(r"[A-Za-z_-]{2,30}=[^=]")  # its own value comes next
 _CODE = re.compile(r"[()\[\]{}<>]|\w\.[a-z]{2}")
 _SENTENCE_END = re.compile(r"[.!?;]\s|[\n。]")
 _SOFTWARE = re.compile(r"[A-Za-z]+\d\Z|[A-Za-z]*\d+(?:[A-Z][a-z]{3,})+\Z")  # urllib3, X509Store
@@ -261,7 +261,9 @@ def _told(place: _Place, is_set: bool) -> Iterator[str]:
     if place.name.word.isascii() and _IN_CODE.match(text, position):
         return
     for start in _START.finditer(text, position, position + _SENTENCE):
-        if start.start() < position or not (match := pattern("value").match(text, start.start())):
+        if start.start() < position or _LABEL.match(text, start.start()):
+            continue
+        if not (match := pattern("value").match(text, start.start())):
             continue
         value, gap = _value_of(match), text[place.name.end : start.start()]
         gap = gap if "`" not in gap else re.sub(r"```\w*", "", gap)
@@ -269,8 +271,6 @@ def _told(place: _Place, is_set: bool) -> Iterator[str]:
             return
         if value.lower().rstrip(":=") == place.name.word:  # which has its own turn
             return
-        if _LABEL.match(value):  # its own value comes next
-            continue
         position = match.end()
         if (value.isalpha() and len(value) < 5) or secrecy.is_something_else(value, True):
             continue
