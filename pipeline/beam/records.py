@@ -16,8 +16,10 @@ from perturb.pipeline.building.selection import Balance
 from perturb.pipeline.building.settings import resolve_settings
 from perturb.pipeline.inputs.files import InputFile, Piece
 from perturb.pipeline.inputs.memory import RECORDS, json_line
+from perturb.pipeline.inputs.traces import peek
 from perturb.pipeline.options import flag
 from perturb.schemas import jsontext
+from perturb.schemas.dialects.traces import spans_in
 from perturb.schemas.errors import UsageError
 
 # A record's hash, which stands in for its position, and its JSON.
@@ -42,13 +44,25 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
             raise UsageError(f"{flag(name)} is for builds of a folder, and not for PerturbRecords")
 
     def expand(self, records: Any) -> Any:
-        lines = records | "Encode" >> beam.Map(_hashed)
+        parts = records | "Encode" >> beam.FlatMap(self._parts).with_outputs("spans", main="lines")
+        traces = parts.spans | "Gather" >> beam.GroupByKey() | beam.MapTuple(_trace)
+        lines = (parts.lines, traces) | beam.Flatten()
         size = lines | "Sizes" >> beam.Map(lambda line: len(line[1])) | beam.CombineGlobally(sum)
         material = lines | beam.combiners.Top.Smallest(_SAMPLED) | beam.Map(self._learn)
         blocks = lines | beam.Map(self._keyed, AsSingleton(size)) | beam.GroupByKey()
         build = beam.FlatMap(self._build, AsSingleton(material))
         built = blocks | build.with_outputs("rejects", main="rows")
         return built.rows, built.rejects
+
+    def _parts(self, record: Any) -> Iterator[Any]:
+        """A record's line, or each of its spans under the id of its trace."""
+        text = json_line(record)
+        spans = list(spans_in(peek(Piece(0, None, len(text), text), self._settings.reader.limits)))
+        if spans and all(trace_id for trace_id, _ in spans):
+            for trace_id, span in spans:
+                yield TaggedOutput("spans", (trace_id, jsontext.dumps(span).encode()))
+        else:
+            yield _hashed(text)
 
     def _keyed(self, line: _Line, size: int) -> tuple[int, _Line]:
         return line[0] % (size * self._settings.options.copies // index.BLOCK_BYTES + 1), line
@@ -78,6 +92,9 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
             yield _FILE, Piece(position, None, len(text), text[:limit])
 
 
-def _hashed(record: Any) -> _Line:
-    text = json_line(record)
+def _trace(_: str, spans: Iterable[bytes]) -> _Line:
+    return _hashed(b"[%b]" % b",".join(sorted(spans)))
+
+
+def _hashed(text: bytes) -> _Line:
     return int.from_bytes(hashlib.sha256(text).digest()[:8]) >> 1, text

@@ -23,7 +23,8 @@ def split_export(file: InputFile, limits: Limits) -> Iterator[Piece] | None:
         for path, event, key in islice(ijson.parse(stream, multiple_values=True), _MOST_EVENTS):
             is_listed = path.endswith(".item") and _ON_THE_WAY.issuperset(path.split("."))
             if is_listed and event == "map_key" and key in _OWN_KEYS:
-                return _items(file, path, limits)
+                # Langfuse's download lists its observations in the trace too, without content.
+                return _items(file, path.replace("trace.observations.", "observations."), limits)
     return None
 
 

@@ -29,11 +29,20 @@ class Limits(Struct, frozen=True):
         return int(self.max_record_mb * MB)
 
 
+class Fork(Struct, frozen=True):
+    """The session with this number in its file comes from `root`, and repeats `copied` events."""
+
+    session: int
+    root: str
+    copied: int
+
+
 class InputFile(Struct, frozen=True, kw_only=True):
     """`name` is relative and unique among the inputs. `split` is set if its rows must keep one.
 
     `start` is the offset of the text after a BOM and an array's opening bracket. `compression` is
-    fsspec's name for it.
+    fsspec's name for it. Of files that share traces, the first is `continued_in` the others, and
+    gives the spans of all.
     """
 
     url: str
@@ -45,6 +54,9 @@ class InputFile(Struct, frozen=True, kw_only=True):
     encoding: str = "utf-8"
     start: int = 0
     split: Split | None = None
+    continued_in: "tuple[InputFile, ...]" = ()
+    is_continuation: bool = False
+    forks: tuple[Fork, ...] = ()
 
     @property
     def is_table(self) -> bool:

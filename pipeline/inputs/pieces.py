@@ -46,8 +46,17 @@ _ARRAY = re.compile(rb'\s*\[(?=\s*(?:[{\["\]]|null|\Z))')
 
 
 def read_pieces(span: Span, limits: Limits) -> Generator[Piece, None, None]:
-    pieces = _SPLITTERS[span.file.container](span, limits)
-    yield from gather_traces(span.file, pieces, limits) if span.start is None else pieces
+    pieces = split_file(span, limits)
+    if span.start is None:
+        others = ((file, split_file(Span(file), limits)) for file in span.file.continued_in)
+        yield from gather_traces(span.file, pieces, others, limits)
+    else:
+        yield from pieces
+
+
+def split_file(span: Span, limits: Limits) -> Generator[Piece, None, None]:
+    """The records as they are stored, before any are gathered."""
+    yield from _SPLITTERS[span.file.container](span, limits)
 
 
 def read_files(

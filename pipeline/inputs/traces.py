@@ -6,31 +6,68 @@ disk. No piece that comes out of it has an offset, which keeps the file with one
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from perturb.pipeline.inputs.exports import split_export
-from perturb.pipeline.inputs.files import KEPT_OF_OVERSIZED, MB, InputFile, Limits, Piece
+from perturb.pipeline.inputs.files import KEPT_OF_OVERSIZED, MB, Fork, InputFile, Limits, Piece
 from perturb.pipeline.inputs.parsing import parse_piece
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.traces import HOLDERS, log_format, spans_in
-from perturb.schemas.dialects.traces.base import LogFormat
+from perturb.schemas.dialects.traces.base import FORKED, LogFormat
 from perturb.schemas.errors import PerturbError, RecordError
 
 # A session log may open with many lines of bookkeeping.
 _MOST_PEEKED = 64
 _LARGEST_PARSED = 8 * MB  # spans take ten times their size in memory
-_SIGN = re.compile(rb'race_?[iI][dD]"|"(?:run_type|GENERATION|payload|record_type|message)"')
+_SIGN = re.compile(
+    rb'race_?[iI][dD]"|"(?:run_type|GENERATION|bookmarked|payload|record_type|message)"'
+)
 _EXPORT_SIGN = re.compile(f'"(?:{"|".join(HOLDERS)}|eval|samples)"'.encode())
 _ALONE = "#"  # begins the key of an ordinary record among the spans
+_UNPARSED = object()
 
 
-def gather_traces(file: InputFile, pieces: Iterator[Piece], limits: Limits) -> Iterator[Piece]:
-    """The pieces of a whole file: as they are, unless its first records are spans or events."""
+class Part(Struct, frozen=True):
+    """A span or an event, with the `key` of its trace or session. Any other record has none."""
+
+    key: str | None
+    record: Any
+    piece: Piece
+
+
+def gather_traces(
+    file: InputFile,
+    pieces: Iterator[Piece],
+    others: Iterable[tuple[InputFile, Iterator[Piece]]],
+    limits: Limits,
+) -> Iterator[Piece]:
+    """The pieces of a whole file: as they are, unless its first records are spans or events.
+
+    `others` are the files in which its traces go on.
+    """
+    is_spread, log, pieces = examine(file, pieces, limits)
+    if not is_spread:
+        yield from pieces
+        return
+    own = parts_of(pieces, log, limits)
+    if file.is_continuation:
+        own = (part for part in own if part.key is None)
+    more = chain.from_iterable(parts_of(examine(*one, limits)[2], None, limits) for one in others)
+    parts = chain(own, (part for part in more if part.key is not None))
+    yield from _gathered(_marked(parts, file.forks) if file.forks else parts, limits)
+
+
+def examine(
+    file: InputFile, pieces: Iterator[Piece], limits: Limits
+) -> tuple[bool, LogFormat | None, Iterator[Piece]]:
+    """Whether the first records are spans or events, the log that they are of, and all pieces."""
     head = list(islice(pieces, 1))
     pieces = (any(map(_is_large_export, head)) and split_export(file, limits)) or chain(
         head, pieces
@@ -38,13 +75,12 @@ def gather_traces(file: InputFile, pieces: Iterator[Piece], limits: Limits) -> I
     head = []
     for piece in pieces:
         head.append(piece)
-        record = _peek(piece, limits)
+        record = peek(piece, limits)
         if (log := log_format(record)) or any(spans_in(record)):
-            yield from _gathered(chain(head, pieces), log, limits)
-            return
+            return True, log, chain(head, pieces)
         if len(head) >= _MOST_PEEKED or sum(one.size for one in head) > MB:
             break
-    yield from chain(head, pieces)
+    return False, None, chain(head, pieces)
 
 
 def _is_large_export(piece: Piece) -> bool:
@@ -52,43 +88,68 @@ def _is_large_export(piece: Piece) -> bool:
     return piece.size > _LARGEST_PARSED and bool(_EXPORT_SIGN.search(opening))
 
 
-def _peek(piece: Piece, limits: Limits) -> Any:
+def peek(piece: Piece, limits: Limits) -> Any:
     if not isinstance(piece.content, bytes) or _SIGN.search(piece.content):
         with suppress(RecordError):
             return parse_piece(piece, limits)[0]
     return None
 
 
-def _gathered(pieces: Iterable[Piece], log: LogFormat | None, limits: Limits) -> Iterator[Piece]:
-    session, sessions = None, 0
+def parts_of(pieces: Iterable[Piece], log: LogFormat | None, limits: Limits) -> Iterator[Part]:
+    session, sessions, ancestor = None, 0, None
+    for piece in pieces:
+        try:
+            record = parse_piece(piece, limits)[0]
+        except RecordError:
+            yield Part(None, _UNPARSED, piece)
+            continue
+        if log and isinstance(record, dict):
+            opened = log.session_id(record) or session
+            if opened != ancestor:  # a fork repeats its parent's opening right after its own
+                sessions += session is not None and opened != session
+                session = opened
+            ancestor = log.parent_id(record)
+            yield Part(str(sessions), record, piece)
+        else:
+            spans = [Part(trace_id, span, piece) for trace_id, span in spans_in(record)]
+            yield from spans or [Part(None, record, piece)]
+
+
+def _marked(parts: Iterable[Part], forks: Sequence[Fork]) -> Iterator[Part]:
+    """Each copied event names its root, and so does the first of a session that copied none."""
+    by_key, places = {str(fork.session): fork for fork in forks}, Counter[str | None]()
+    for part in parts:
+        places[part.key] += 1
+        if (fork := by_key.get(part.key or "")) and places[part.key] <= max(fork.copied, 1):
+            part.record[FORKED] = {"sessionId": fork.root}
+        yield part
+
+
+@contextmanager
+def sorting() -> Iterator[sqlite3.Connection]:
     try:
         # A file may be opened in one thread and read on in another.
         with closing(sqlite3.connect("", check_same_thread=False)) as database:
-            database.execute("CREATE TABLE parts (trace TEXT, text BLOB)")
-            for piece in pieces:
-                try:
-                    record = parse_piece(piece, limits)[0]
-                except RecordError:
-                    yield replace(piece, offset=None)  # to be rejected, with its own line number
-                    continue
-                if log and isinstance(record, dict):
-                    opened = log.session_id(record) or session
-                    sessions += session is not None and opened != session
-                    session, parts = opened, [(f"+{sessions}", record)]
-                else:
-                    parts = [(f"+{trace_id}", span) for trace_id, span in spans_in(record)]
-                rows = parts or [(f"{_ALONE}{piece.position}", record)]
-                texts = ((key, jsontext.dumps(part).encode()) for key, part in rows)
-                database.executemany("INSERT INTO parts VALUES (?, ?)", texts)
-            database.execute("CREATE INDEX by_trace ON parts (trace)")
-            traces = database.execute("SELECT trace FROM parts GROUP BY trace ORDER BY min(rowid)")
-            for position, (key,) in enumerate(traces, 1):
-                found = database.execute(
-                    "SELECT text FROM parts WHERE trace = ? ORDER BY rowid", [key]
-                )
-                yield _piece(position, (text for (text,) in found), key, limits)
+            yield database
     except sqlite3.OperationalError as error:
         raise PerturbError(f"cannot sort the spans in the temporary folder: {error}") from None
+
+
+def _gathered(parts: Iterable[Part], limits: Limits) -> Iterator[Piece]:
+    with sorting() as database:
+        database.execute("CREATE TABLE parts (trace TEXT, text BLOB)")
+        for part in parts:
+            if part.record is _UNPARSED:
+                yield replace(part.piece, offset=None)  # to be rejected, with its own line number
+                continue
+            key = f"{_ALONE}{part.piece.position}" if part.key is None else f"+{part.key}"
+            text = jsontext.dumps(part.record).encode()
+            database.execute("INSERT INTO parts VALUES (?, ?)", (key, text))
+        database.execute("CREATE INDEX by_trace ON parts (trace)")
+        traces = database.execute("SELECT trace FROM parts GROUP BY trace ORDER BY min(rowid)")
+        for position, (key,) in enumerate(traces, 1):
+            found = database.execute("SELECT text FROM parts WHERE trace = ? ORDER BY rowid", [key])
+            yield _piece(position, (text for (text,) in found), key, limits)
 
 
 def _piece(position: int, texts: Iterator[bytes], key: str, limits: Limits) -> Piece:

@@ -1,9 +1,9 @@
 """Turns one parsed record of any known dialect into a well-formed `Source`.
 
 A dialect is a layout or a markup. One of `layouts/` reads the record's fields into a draft. Those
-of `markups/` then lift out the tools and calls that its text spells, and `normalise` finishes it.
-`tools/` reads tool definitions for both, and `writers/` goes the other way, for exports. `traces/`
-finds the drafts in a trace or an agent's log, one for each agent.
+of `markups/` then lift out the tools and calls that its text spells, `soundness` checks it, and
+`normalise` finishes it. `tools/` reads tool definitions, and `writers/` goes the other way, for
+exports. `traces/` finds the drafts in a trace or an agent's log, one for each agent.
 """
 
 import sys
@@ -19,9 +19,9 @@ from perturb.schemas.dialects.layouts import LAYOUTS, detect_layout, own_rows
 from perturb.schemas.dialects.layouts.llamaindex import split_store
 from perturb.schemas.dialects.layouts.tau2 import split_simulations
 from perturb.schemas.dialects.markups import MARKUPS
-from perturb.schemas.dialects.markups.unread_calls import reject_unread_calls
 from perturb.schemas.dialects.normalise import normalise
 from perturb.schemas.dialects.replies import clean_replies, join_turns
+from perturb.schemas.dialects.soundness import check
 from perturb.schemas.dialects.tools.lists import read_tool_list
 from perturb.schemas.dialects.traces import Conversation, read_trace
 from perturb.schemas.errors import RecordError, unknown_choice
@@ -90,7 +90,7 @@ def _draft_of(conversation: Conversation) -> Draft:
     """A copy, as a record may be read again with other tools."""
     if isinstance(draft := conversation.outcome, RecordError):
         raise draft
-    return replace(draft, messages=list(draft.messages), repairs=set(draft.repairs))
+    return replace(draft, messages=list(draft.messages), repairs=set(draft.repairs), is_logged=True)
 
 
 def _finish(
@@ -104,9 +104,9 @@ def _finish(
             if markup is named or (not named and markup.matches(draft)):
                 markup.lift(draft)
                 name = markup.name
-        reject_unread_calls(draft)
     join_turns(draft)
     _check_length(_length(draft.messages), limit)
+    check(draft, keeps_markup=bool(dialect and not named))
     return normalise(draft, name, tools)
 
 

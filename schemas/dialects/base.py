@@ -32,6 +32,8 @@ class Draft(Struct):
 
     `tools` is None where the record has no tool list, which is not the same as an empty one.
     `itemised` says that the dialect always stores a turn in pieces, so joining them is no repair.
+    `is_logged` says that it comes from a trace or a session's log, and `ran` names a tool that ran
+    there although no structured call is logged.
     """
 
     messages: list[Message] = field(default_factory=list)
@@ -39,6 +41,8 @@ class Draft(Struct):
     metadata: Record = field(default_factory=dict)
     repairs: set[str] = field(default_factory=set)
     itemised: bool = False
+    is_logged: bool = False
+    ran: str = ""
 
     def declare(self, definitions: Any) -> None:
         """Add a tool list. A name that an earlier list declared keeps that definition."""

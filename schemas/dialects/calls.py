@@ -6,15 +6,16 @@ from perturb.schemas import jsontext
 from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.base import dig, first_present
 from perturb.schemas.dialects.content import optional_text
+from perturb.schemas.dialects.gaps import is_mask, marked_gap, masked
 from perturb.schemas.dialects.tools.definitions import in_namespace
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import ToolCall
 
 _ARGUMENT_FIELDS = ("arguments", "parameters", "args", "input", "params")
-_ID_FIELDS = ("call_id", "tool_call_id", "id")  # a Responses item's own `id` is not its call's
+_ID_FIELDS = ("call_id", "tool_call_id", "toolCallId", "id")  # an item's `id` is not its call's
+_NAME_FIELDS = ("name", "function_name", "toolName")
 _BOOKKEEPING = {
-    "name",
-    "function_name",
+    *_NAME_FIELDS,
     "type",
     "index",
     "status",
@@ -30,7 +31,7 @@ def read_call(call: Any, repairs: set[str]) -> ToolCall:
         given = {"input": dig(free_text, "input")}
         call = call | {"function": {"name": dig(free_text, "name"), "arguments": given}}
     function = call.get("function") or call if isinstance(call, dict) else None
-    name = first_present(function, "name", "function_name") if isinstance(function, dict) else None
+    name = first_present(function, *_NAME_FIELDS) if isinstance(function, dict) else None
     if not function or not name or not isinstance(name, str):
         raise RecordError("bad_call", "a tool call has no name")
     arguments = first_present(function, *_ARGUMENT_FIELDS)
@@ -77,5 +78,7 @@ def _decoded(text: str, repairs: set[str]) -> Any:
     except ValueError:
         if not text.strip():
             return None
+        if error := marked_gap(text) or (is_mask(text) and masked("a call's input", text)):
+            raise error from None
         repairs.add("arguments_not_json")
         return literals.parse(text)

@@ -5,6 +5,7 @@ from typing import Any
 
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import unsupported
+from perturb.schemas.dialects.gaps import unreadable
 from perturb.schemas.errors import RecordError
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
@@ -24,7 +25,7 @@ def read_text(content: Any) -> str:
     for part in content if isinstance(content, list) else [content]:
         if (text := part if isinstance(part, str) else part_text(part)) is None:
             kind = part.get("type") if isinstance(part, dict) else type(part).__name__
-            raise unsupported(f"content of type {kind!r}")
+            text = unreadable(f"content of type {kind!r}")
         texts.append(text)
     return "\n".join(texts)
 
@@ -43,7 +44,7 @@ def read_result(content: Any) -> str:
         return content or ""
     if isinstance(content, list) and content:
         if media := next(filter(_is_media, content), None):
-            raise unsupported(f"a result of type {media['type']!r}")
+            return unreadable(f"a result of type {media['type']!r}")
         texts = [part_text(part) for part in content]
         if any(text is not None for text in texts):
             pairs = zip(content, texts, strict=True)

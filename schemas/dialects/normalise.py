@@ -18,8 +18,6 @@ _MOST_LOOKALIKES = 200  # each costs a pass over all ids
 
 
 def normalise(draft: Draft, dialect: str, supplied: Sequence[Tool] = ()) -> Source:
-    if not any(message.role == "assistant" for message in draft.messages):
-        raise RecordError("no_assistant_turn", "the dialogue has nothing to learn from")
     turns = [message.tool_calls for message in draft.messages if message.tool_calls]
     calls = [call for turn in turns for call in turn]
     if len(calls) > len(turns):

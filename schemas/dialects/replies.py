@@ -23,7 +23,9 @@ def clean_replies(draft: Draft) -> None:
             text = text[: token.start()].rstrip()
             draft.repairs.add("end_tokens_dropped")
         kept = message.reasoning
-        reasoning, rest = split_reasoning(text)
+        # A template may have opened the tag in the prompt.
+        is_opened = "<think>" not in text and "</think>\n" in text
+        reasoning, rest = split_reasoning(f"<think>{text}" if is_opened else text)
         if reasoning is not None and (kept is None or reasoning.strip() in ("", kept.strip())):
             text, kept = rest, kept or (reasoning if reasoning.strip() else None)
             draft.repairs.add("reasoning_lifted_from_text")

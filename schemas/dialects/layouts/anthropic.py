@@ -10,11 +10,11 @@ from perturb.schemas.dialects.base import (
     Record,
     as_objects,
     as_text,
-    unsupported,
 )
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
 from perturb.schemas.dialects.envelope import begin, dialogue
+from perturb.schemas.dialects.gaps import unreadable
 from perturb.schemas.dialects.layouts.chat import add_messages, read_role, read_weight
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message
@@ -63,6 +63,8 @@ def _add_turn(turn: Record, draft: Draft) -> None:
             collected.clear()
 
     blocks = as_objects(turn["content"], "a message's content")
+    if not blocks and not calls and role != "system":
+        draft.messages.append(Message(role))
     is_cited = any(block.get("citations") for block in blocks)
     for block in blocks:
         kind = str(block.get("type"))
@@ -91,7 +93,7 @@ def _result(block: Record, repairs: set[str]) -> Message:
         "encrypted_content" in path for path, _ in jsontext.leaves(content)
     ):
         # The model read what we cannot, so its answer would come from nowhere.
-        raise unsupported("an encrypted result")
+        content = unreadable("an encrypted result")
     text = read_result(content) if content != [] else ""
     if block.get("is_error"):
         text = as_error(text, repairs)

@@ -11,7 +11,6 @@ from perturb.schemas.dialects.base import (
     as_objects,
     dig,
     other_fields,
-    unsupported,
 )
 from perturb.schemas.dialects.content import json_text
 from perturb.schemas.dialects.envelope import dialogue, locate, with_body
@@ -97,7 +96,7 @@ def _block(block: Record) -> list[Record]:
             return _blocks(dig(value, "content"))
         case "cachePoint" | None:
             return []
-    raise unsupported(f"a block of type {kind!r}")
+    return blocks.unread(f"a block of type {kind!r}")
 
 
 BEDROCK = Layout("bedrock", _matches, _read)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from perturb.schemas.dialects.base import Draft, Envelope, Record
 from perturb.schemas.dialects.cut_replies import read_uncut
+from perturb.schemas.dialects.gaps import unreadable
 from perturb.schemas.dialects.layouts.anthropic import ANTHROPIC
 
 
@@ -22,6 +23,10 @@ def turn(role: Any, blocks: list[Record], finish_reason: Any = None) -> Record:
 
 def text(content: Any) -> list[Record]:
     return [{"type": "text", "text": content}] if content else []
+
+
+def unread(what: str) -> list[Record]:
+    return text(unreadable(what))
 
 
 def thought(content: Any) -> list[Record]:

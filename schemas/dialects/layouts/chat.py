@@ -12,12 +12,13 @@ from perturb.schemas.dialects.base import (
     Record,
     as_object,
     as_objects,
+    dig,
     first_present,
-    unsupported,
 )
 from perturb.schemas.dialects.calls import read_calls
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
 from perturb.schemas.dialects.envelope import begin, dialogue
+from perturb.schemas.dialects.gaps import marked_gap, unreadable
 from perturb.schemas.dialects.layouts.plain_chat import read_plain
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, Role, ToolCall
@@ -54,6 +55,9 @@ def _read(envelope: Envelope) -> Draft:
             add_messages(draft, [choices[0].get("message")])
         elif response.get("role") == "assistant":
             add_messages(draft, [draft.metadata.pop("response")])
+    elif isinstance(response, str) and draft.messages and draft.messages[-1].role != "assistant":
+        draft.metadata.pop("response", None)
+        draft.messages.append(Message("assistant", response))
     return draft
 
 
@@ -62,10 +66,20 @@ def add_messages(draft: Draft, messages: list[Any]) -> None:
         draft.messages += plain
         return
     for raw in messages:
-        message = read_message(raw, draft.repairs)
+        message = read_message(_with_known_role(raw, draft.messages), draft.repairs)
         if message.role == "system":
             draft.declare(first_present(raw, "tools", "functions"))
         draft.messages.append(message)
+
+
+def _with_known_role(message: Any, earlier: list[Message]) -> Any:
+    """LangChain's handlers give a result its tool's name for a role."""
+    role = dig(message, "role")
+    if not isinstance(role, str) or role.lower() in _ROLES:
+        return message
+    asked = next((one for one in reversed(earlier) if one.role != "tool"), None)
+    is_called = asked and any(call.name == role for call in asked.tool_calls)
+    return message | {"role": "tool", "name": role} if is_called else message
 
 
 def unlearned(message: Message) -> Message:
@@ -73,7 +87,11 @@ def unlearned(message: Message) -> Message:
 
 
 def read_message(message: Any, repairs: set[str] | None = None) -> Message:
-    repairs = set() if repairs is None else repairs
+    """With no `repairs` to fill, it is a stored row's, which no later check would cut."""
+    if repairs is None:
+        if error := marked_gap((stored := read_message(message, set())).text):
+            raise error
+        return stored
     message = as_object(message, "a message")
     role = read_role(message.get("role"))
     content, thoughts = message.get("content"), ""
@@ -115,13 +133,19 @@ def _without_thoughts(blocks: list[Any]) -> tuple[list[Any], str]:
 
 def _with_rare_fields(read: Message, message: Record, repairs: set[str]) -> Message:
     if unread := next((key for key in _UNREAD_FIELDS if message.get(key)), None):
-        raise unsupported(f"a message's {unread!r}")
+        return replace(read, content=unreadable(f"a message's {unread!r}"))
+    if isinstance(extra := message.get("additional_kwargs"), dict):  # LangChain's
+        message = extra | {key: item for key, item in message.items() if item or key not in extra}
     content = read.content or read_text(message.get("refusal"))
     if read.role == "tool" and (message.get("is_error") is True or message.get("error") is True):
         content = as_error(content, repairs)
+    if read.role == "tool" and not read.tool_call_id:
+        read = replace(read, tool_call_id=optional_text(message.get("tool_call_id")))
     calls: tuple[ToolCall, ...] = read.tool_calls
-    if not calls and (legacy := _given(message.get("function_call"))):
-        calls = read_calls(legacy, repairs)
+    if not calls and (
+        given := _given(message.get("tool_calls")) or _given(message.get("function_call"))
+    ):
+        calls = read_calls(given, repairs)
     reasoning = read_text(next(filter(None, map(message.get, _REASONING_FIELDS)), read.reasoning))
     if not reasoning and isinstance(blocks := message.get("thinking_blocks"), list):
         reasoning = _without_thoughts(blocks)[1]

@@ -9,11 +9,11 @@ from perturb.schemas.dialects.base import (
     as_objects,
     as_text,
     first_present,
-    unsupported,
 )
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.content import as_error, optional_text, read_result
 from perturb.schemas.dialects.envelope import begin, dialogue, first_turn_has
+from perturb.schemas.dialects.gaps import unreadable
 from perturb.schemas.dialects.layouts.chat import read_role
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, ToolCall
@@ -84,6 +84,7 @@ def _add_turn(turn: Record, draft: Draft) -> None:
     texts: list[str] = []
     thoughts: list[str] = []
     calls: list[ToolCall] = []
+    before = len(draft.messages)
 
     def flush() -> None:
         if (calls or thoughts) and role != "assistant":
@@ -114,15 +115,17 @@ def _add_turn(turn: Record, draft: Draft) -> None:
             is_thought = part.get("thought") or part.get("type") == "reasoning"
             (thoughts if is_thought else texts).append(as_text(part["text"], "'text'"))
         elif kinds := [key for key in part if key not in _BOOKKEEPING and part[key] is not None]:
-            raise unsupported(f"a part of type {kinds[0]!r}")
+            texts.append(unreadable(f"a part of type {kinds[0]!r}"))
     flush()
+    if len(draft.messages) == before and role != "system":
+        draft.messages.append(Message(role))
 
 
 def _result(part: Record, repairs: set[str]) -> Message | None:
     if response := first_present(part, "functionResponse", "function_response"):
         response = as_object(response, "a function response")
         if response.get("parts"):
-            raise unsupported("media in a function response")
+            response = response | {"response": unreadable("media in a function response")}
         call_id, name = optional_text(response.get("id")), optional_text(response.get("name"))
         return Message("tool", read_result(response.get("response")), (), call_id, name)
     if run := first_present(part, "codeExecutionResult", "code_execution_result"):

@@ -1,5 +1,8 @@
 """The messages of OpenTelemetry's GenAI conventions: a role and typed parts."""
 
+from typing import Any
+
+from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
@@ -8,17 +11,19 @@ from perturb.schemas.dialects.base import (
     as_objects,
     dig,
     first_present,
-    unsupported,
 )
 from perturb.schemas.dialects.envelope import dialogue
 from perturb.schemas.dialects.layouts import blocks
 
 _CALLS = ("tool_call", "server_tool_call")
 _RESULTS = ("tool_call_response", "server_tool_call_response")
+_MOST_PLAIN = 4
 
 
 def _matches(envelope: Envelope) -> bool:
-    part = dig(envelope.turns, 0, "parts", 0)
+    # A system prompt or a request may be plain among them.
+    heads = (turn for turn in envelope.turns[:_MOST_PLAIN] if isinstance(turn, dict))
+    part = dig(next(filter(None, (turn.get("parts") for turn in heads)), None), 0)
     kind = dig(part, "type")
     # Vercel's parts have the same types, with their text under `text`.
     return kind in _CALLS + _RESULTS or (
@@ -43,13 +48,24 @@ def _blocks(part: Record) -> list[Record]:
         return blocks.text(first_present(part, "content", "text"))
     if kind in ("reasoning", "thinking"):
         return blocks.thought(first_present(part, "content", "text"))
+    if str(kind).endswith("ReasoningContent"):  # .NET gives its own class's name
+        return blocks.thought(dig(part, "content", "text")) or blocks.hidden_thought()
+    if str(kind).lower().endswith(("usage", "usagecontent")):
+        return []
     if kind in _CALLS:
         return blocks.call(part.get("id"), part.get("name"), first_present(part, "arguments", kind))
     if kind in _RESULTS:
-        return blocks.result(
-            part.get("id"), first_present(part, "response", "result", "content", kind)
-        )
-    raise unsupported(f"a part of type {kind!r}")
+        result = first_present(part, "response", "result", "content", kind)
+        return blocks.result(part.get("id"), _unwrapped(result))
+    return blocks.unread(f"a part of type {kind!r}")
+
+
+def _unwrapped(result: Any) -> Any:
+    """Microsoft's Agent Framework logs its own object, of which the model saw the `result`."""
+    is_wrapped = isinstance(result, str) and '"function_result"' in result[:40]
+    fields = jsontext.container(result) if is_wrapped else result
+    is_own = dig(fields, "type") == "function_result" and dig(fields, "call_id")
+    return fields["result"] if is_own and "result" in fields else result
 
 
 GENAI = Layout("genai", _matches, _read)

@@ -7,7 +7,6 @@ from perturb.schemas.dialects.base import (
     Record,
     as_objects,
     dig,
-    unsupported,
 )
 from perturb.schemas.dialects.envelope import dialogue
 from perturb.schemas.dialects.layouts import blocks
@@ -53,7 +52,7 @@ def _blocks(part: Record) -> list[Record]:
                 *blocks.call(part.get("id"), part.get("name"), part.get("arguments")),
                 *blocks.result(part.get("id"), outcome, bool(part.get("error"))),
             ]
-    raise unsupported(f"content of type {kind!r}")
+    return blocks.unread(f"content of type {kind!r}")
 
 
 INSPECT = Layout("inspect", _matches, _read)

@@ -41,6 +41,7 @@ def _as_chat(turn: Record) -> Record:
         "tool_calls": calls,
         "function_call": extra.get("function_call"),
         "reasoning_content": extra.get("reasoning_content"),
+        "refusal": extra.get("refusal"),
         "tool_call_id": fields.get("tool_call_id"),
         "name": fields.get("name"),
         "is_error": fields.get("status") == "error",

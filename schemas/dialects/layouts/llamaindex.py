@@ -11,7 +11,6 @@ from perturb.schemas.dialects.base import (
     as_objects,
     dig,
     first_present,
-    unsupported,
 )
 from perturb.schemas.dialects.envelope import dialogue, first_turn_has
 from perturb.schemas.dialects.layouts import blocks
@@ -45,7 +44,7 @@ def _turn(message: Record) -> Record:
     if isinstance(given, list):
         content = [new for block in as_objects(given, "'blocks'") for new in _blocks(block)]
     else:
-        content = blocks.text(given)
+        content = blocks.text(given or extra.get("refusal"))
     if role in ("tool", "function"):
         return blocks.turn("tool", blocks.result(dig(extra, "tool_call_id"), content))
     turn = blocks.turn("assistant" if role == "chatbot" else role, content)
@@ -71,7 +70,7 @@ def _blocks(block: Record) -> list[Record]:
             return blocks.call(*map(block.get, fields))
         case "cache":
             return []
-    raise unsupported(f"a block of type {kind!r}")
+    return blocks.unread(f"a block of type {kind!r}")
 
 
 LLAMAINDEX = Layout("llamaindex", _matches, _read)

@@ -9,7 +9,6 @@ from perturb.schemas.dialects.base import (
     Record,
     as_objects,
     dig,
-    unsupported,
 )
 from perturb.schemas.dialects.content import json_text, read_text
 from perturb.schemas.dialects.envelope import dialogue, with_body
@@ -31,7 +30,8 @@ def _read(envelope: Envelope) -> Draft:
             else:
                 content += _blocks(part)
         role = "assistant" if message.get("kind") == "response" else "user"
-        turns.append(blocks.turn(role, content, message.get("finish_reason")))
+        if content or dig(message, "parts", -1, "part_kind") != "system-prompt":
+            turns.append(blocks.turn(role, content, message.get("finish_reason")))
     # Each request repeats the instructions, and the model is sent only the latest.
     prompts += [read_text(m["instructions"]) for m in messages if m.get("instructions")][-1:]
     fields: Record = {}
@@ -57,7 +57,7 @@ def _blocks(part: Record) -> list[Record]:
         case "retry-prompt":
             text = content if isinstance(content, str) else json_text(content)
             return blocks.result(call_id, text, True) if part.get("tool_name") else _passage(text)
-    raise unsupported(f"a part of type {kind!r}")
+    return blocks.unread(f"a part of type {kind!r}")
 
 
 def _passage(item: Any) -> list[Record]:
@@ -65,7 +65,7 @@ def _passage(item: Any) -> list[Record]:
         return blocks.text(item)
     if item.get("kind") in ("cache-point", "text-content"):
         return blocks.text(item.get("content"))
-    raise unsupported(f"content of type {item.get('kind')!r}")
+    return blocks.unread(f"content of type {item.get('kind')!r}")
 
 
 def _arguments(arguments: Any) -> Any:

@@ -9,11 +9,11 @@ from perturb.schemas.dialects.base import (
     Record,
     as_objects,
     first_present,
-    unsupported,
 )
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
 from perturb.schemas.dialects.envelope import begin, dialogue
+from perturb.schemas.dialects.gaps import unreadable
 from perturb.schemas.dialects.layouts.chat import add_messages
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message
@@ -82,7 +82,7 @@ def _add_item(item: Record, draft: Draft) -> None:
     elif kind == "mcp_list_tools":
         draft.declare(item.get("tools"))
     else:  # such as a hosted search, whose findings the log does not show
-        raise unsupported(f"an item of type {kind!r}")
+        messages.append(Message("assistant", unreadable(f"an item of type {kind!r}")))
 
 
 RESPONSES = Layout("responses", _matches, _read)

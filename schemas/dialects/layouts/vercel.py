@@ -12,7 +12,6 @@ from perturb.schemas.dialects.base import (
     dig,
     first_present,
     other_fields,
-    unsupported,
 )
 from perturb.schemas.dialects.envelope import dialogue, locate
 from perturb.schemas.dialects.layouts import blocks
@@ -111,7 +110,7 @@ def _blocks(part: Record) -> list[Record]:
             return _model_result(part)
         case "step-start":
             return []
-    raise unsupported(f"a part of type {kind!r}")
+    return blocks.unread(f"a part of type {kind!r}")
 
 
 def _call(part: Record) -> list[Record]:

@@ -19,11 +19,14 @@ _ANSWER = re.compile(r"^(?:Final )?Answer:", re.MULTILINE)
 _ACTION = re.compile(
     r"^Action(?: \d++)?:\s*+(?:"
     r"(?P<short>[\w.-]++)\[(?P<value>.*)\]\s*+\Z"  # search[query]
+    r"|(?P<called>[\w.-]++)\((?P<given>.*)\)\s*+\Z"  # search(query)
     r"|(?P<name>[^\n]{1,100}+)\s++Action(?: \d++)? Input(?: \d++)?:(?P<input>.*+)"
     r"|(?:```\w*+\s*+)?(?P<blob>\{\s*+\"(?:action|name)\".*+))",
     re.MULTILINE | re.DOTALL,
 )
 _FENCE = re.compile(r"\A```\w*+|```\Z")
+_REWARD = re.compile(r"\breward ?[=:] ?(True|False|-?(?:0|[1-9]\d{0,8})(?:\.\d++)?)\b")
+_KEYWORD = re.compile(r"\s*+(\w++)\s*+=")
 _FINISH = ("finish", "final answer")
 _SYNTAX_LINE = re.compile(
     r"^(?:(?:Question|Thought|Action(?: Input)?|Observation|Final Answer):.*+"
@@ -41,7 +44,7 @@ def _matches(draft: Draft) -> bool:
         step = _OWN_OBSERVATION.split(message.content, maxsplit=1)
         if message.role == "assistant" and (action := _ACTION.search(step[0])):
             is_observed = len(step) > 1 or OBSERVATION.match(following.content)
-            is_named = action["name"] or action["short"] in names
+            is_named = action["name"] or (action["short"] or action["called"]) in names
             if is_observed or is_named or _THOUGHT.match(message.content):
                 return True
     return False
@@ -61,7 +64,9 @@ def _lift(draft: Draft) -> None:
             text = OBSERVATION.sub("", message.content)
             messages.append(replace(message, role="tool", content=text))
         elif message is draft.messages[-1] and (observation or message.role == "tool"):
-            draft.metadata["last_observation"] = OBSERVATION.sub("", message.content)
+            draft.metadata["last_observation"] = verdict = OBSERVATION.sub("", message.content)
+            if reward := _REWARD.search(verdict):
+                draft.metadata.setdefault("reward", float(literals.parse(reward[1])))
         else:
             messages.append(message)
     draft.messages = messages
@@ -100,11 +105,14 @@ def _step(message: Message, text: str, draft: Draft) -> Message:
 
 
 def _action(found: re.Match[str]) -> tuple[str, Any]:
-    text = _FENCE.sub("", (found["value"] or found["input"] or found["blob"] or "").strip()).strip()
+    text = found["value"] or found["given"] or found["input"] or found["blob"] or ""
+    text = _FENCE.sub("", text.strip()).strip()
     if _NEXT_STEP.search(text):
         raise RecordError("bad_call", "a ReAct action is followed by another, with no observation")
     if found["short"]:
         return found["short"], text
+    if found["called"]:
+        return found["called"], _in_parentheses(text)
     try:
         value = literals.parse(text)
     except ValueError as error:
@@ -115,6 +123,25 @@ def _action(found: re.Match[str]) -> tuple[str, Any]:
         return found["name"].strip(), value if isinstance(value, dict | str) else text
     name = dig(value, "action") or dig(value, "name")
     return str(name), value.get("action_input", value.get("arguments"))
+
+
+def _in_parentheses(text: str) -> Any:
+    """Keywords, or one value. Several values with no names cannot be given to their parameters."""
+    source = f"{text})"
+
+    def keyword(position: int) -> tuple[Any, int]:
+        if not (name := _KEYWORD.match(source, position)):
+            raise ValueError("an argument has no name")
+        value, end = literals.parse_at(source, name.end())
+        return (name[1], value), end
+
+    try:
+        if _KEYWORD.match(text):
+            return dict(literals.items_at(source, 0, ")", keyword)[0])
+        is_bare = not text.startswith(("'", '"', "{", "[")) and "," not in text
+        return text if is_bare else literals.parse(text)
+    except ValueError as error:
+        raise RecordError("bad_arguments", f"a ReAct action's input: {error}") from None
 
 
 REACT = Markup("react", _matches, _lift)

@@ -33,15 +33,37 @@ _OBJECT = re.compile(
 )
 _WHOLE_OBJECT = re.compile(r"\s*+(?:```\w*+\s*+)?\[?\s*+\{.*\}\s*+\]?\s*+(?:```)?\s*+", re.DOTALL)
 _CALL_PLACE = re.compile(
-    r"<(?P<tag>[\w.-]++)(?:>\s*+[<{]| \w++=)"
+    r"<(?P<tag>[\w.-]++)(?:>\s*+[<{]| \w++=|>[^<]++</(?P=tag)>)"
     r"|^\W{0,3}(?:\w+(?: \w+)?: ?)?(?:functions\.)?(?P<line>[\w.-]++)"
-    r"(?:\(\s*+(?:\w++=|[{\"')])|:?\s*+\{\s*+\")",
+    r"(?:\(\s*+(?:\w++=|[{\"')]|[^\n()]++\)\s*+\Z)|:?\s*+\{\s*+\")",
     re.MULTILINE,
 )
 _RESULT = re.compile(
     r"\s*+[<\[][^\s<>\[\]]{0,4}(?:tool|function)[\w▁ -]{0,3}(?:result|response|output)"
     r"[^\n<>\[\]]{0,80}+[>\]]\s*+[^\s<]",
     re.IGNORECASE,
+)
+# Whatever such a tag holds, it is no prose.
+_ELEMENT = re.compile(
+    rf"<((?=[\w:-]{{0,30}}{_ABOUT_TOOLS})(?!(?i:tool(?:tip|bar|box|s>)))[\w:-]{{1,60}}+)"
+    r"(?: [^<>\n]{0,120}+)?>[^<]++</\1>[^\S\n]*+$",
+    re.MULTILINE,
+)
+_LABEL = r"[*_#> ]{0,4}(?:action|tool|function)"
+_LABELLED = re.compile(
+    rf"^{_LABEL}(?:[ _](?:name|call))?[*_]{{0,2}}:[*_]{{0,2}} ?`?([\w.-]++)`?[ \t]*+\n"
+    rf"(?:{_LABEL}[ _]|[*_]{{0,2}})(?:input|arg(?:ument)?s|param(?:eter)?s)[*_]{{0,2}}:",
+    re.IGNORECASE | re.MULTILINE,
+)
+_OBSERVED = re.compile(
+    r"\W{0,3}(?:observation(?: \d++)?|(?:(?:tool|function|api)[ _])?(?:result|output)"
+    r"|(?:tool|function|api)[ _]response)\W{0,2}:|<(?:observation|information|output|results?)>",
+    re.IGNORECASE,
+)
+_ACTS = re.compile(
+    rf"^{_LABEL}(?:[ _]\w++)?[*_]{{0,2}}:|\A\W{{0,3}}(?:\w++:? )?[\w.]++[(\[][^\n]*[)\]]\W{{0,3}}\Z"
+    r"|</(?!answer|think)\w++>\s*+\Z",
+    re.IGNORECASE | re.MULTILINE,
 )
 _PYTHON_LIST = re.compile(r"\s*+\[([\w.]++)\(\w++=.*\)\]\s*+", re.DOTALL)
 _RESULT_OF = re.compile(r"\W{1,3}(\w++)[^\n]{0,200}\bresult", re.IGNORECASE)
@@ -67,6 +89,8 @@ def reject_unread_calls(draft: Draft) -> None:
 
 def _is_result(text: str, reply: str) -> bool:
     """It says so, or it names the tag that the reply used."""
+    if _OBSERVED.match(text) and _ACTS.search(reply):
+        return True
     if text[:1].isalnum():
         return False
     named = _RESULT_OF.match(text)
@@ -87,6 +111,8 @@ def _call_objects(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def _call_in(text: str, names: Collection[str]) -> str | None:
+    if ("nput:" in text or "s:" in text or ":*" in text) and (found := _LABELLED.search(text)):
+        return repr(found[1])
     has_brackets = "<" in text or "{" in text or "[" in text or "✿" in text
     if not has_brackets and "(" not in text:
         return None
@@ -96,6 +122,8 @@ def _call_in(text: str, names: Collection[str]) -> str | None:
     # Prose often has round brackets, and a search for markers is slow.
     may_mark = has_brackets or "```" in prose or ">>>" in prose
     if found := (_MARKER.search if may_mark else _MARKER.match)(prose):
+        return repr(found[0][:60])
+    if "</" in prose and (found := _ELEMENT.search(prose)):
         return repr(found[0][:60])
     if found := _PYTHON_LIST.fullmatch(text):
         return repr(found[1])

@@ -26,6 +26,7 @@ _LOG_FORMATS = (CLAUDE_CODE, CODEX)
 HOLDERS = (
     *("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans"),
     *("instrumentationLibrarySpans", "spans", "child_spans", "children"),
+    *("resourceLogs", "resource_logs", "scopeLogs", "scope_logs", "logRecords", "log_records"),
     *("observations", "runs", "child_runs", "trace", "traces", "data", "result"),
 )
 _DIALOGUES = ("messages", "conversations", "request")
@@ -82,14 +83,16 @@ def _read(document: Any) -> list[Conversation] | None:
 
 
 def _read_spans(trace_id: str, spans: list[Record]) -> list[Conversation]:
-    formats = [found[0] for span in spans if (found := _identified(span))]
+    groups: dict[SpanFormat, list[Record]] = {}
+    for span in spans:
+        if found := _identified(span):
+            groups.setdefault(found[0], []).append(span)
     try:
-        outcomes = read_operations(
-            [one.read(span) for one, span in zip(formats, spans, strict=True)]
-        )
+        operations = [one.read(span) for one, own in groups.items() for span in one.join(own)]
+        outcomes = read_operations(operations)
     except RecordError as error:
         outcomes = [error]
     for outcome in outcomes:
         if isinstance(outcome, Draft):
             outcome.metadata = known(trace_id=trace_id) | outcome.metadata
-    return [Conversation(formats[0].name, spans, outcome) for outcome in outcomes]
+    return [Conversation(next(iter(groups)).name, spans, outcome) for outcome in outcomes]

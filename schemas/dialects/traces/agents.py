@@ -13,7 +13,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from perturb.schemas.dialects.base import Draft
-from perturb.schemas.dialects.cut_replies import CUT
+from perturb.schemas.dialects.cut_replies import BROKEN_REPLY, CUT
+from perturb.schemas.dialects.gaps import gap
 from perturb.schemas.dialects.layouts.chat import unlearned
 from perturb.schemas.dialects.traces.base import Operation
 from perturb.schemas.errors import RecordError
@@ -34,19 +35,15 @@ class ModelCall(Struct):
 
 
 class _Agent(Struct, eq=False):
-    """`messages` has no system prompt, and ends with the reply of the `last` call.
-
-    `end` is the place of the first cut reply that stayed in the history.
-    """
+    """`messages` has no system prompt, and ends with the reply of the `last` call."""
 
     last: ModelCall
     draft: Draft
     calls: int = 0
-    end: int | None = None
 
 
-def join_calls(calls: list[ModelCall]) -> list[Draft]:
-    """`calls` are in the order of their start."""
+def join_calls(calls: list[ModelCall]) -> list[tuple[Draft, Operation]]:
+    """Each agent's dialogue, and its last call. `calls` are in the order of their start."""
     agents = _Agents()
     for call in _distinct(calls):
         agents.add(call)
@@ -58,7 +55,16 @@ def join_calls(calls: list[ModelCall]) -> list[Draft]:
         kept[0].draft.repairs.add("side_calls_dropped")
     else:
         kept = agents.all
-    return [replace(a.draft, messages=a.last.system + a.draft.messages[: a.end]) for a in kept]
+    return [(_finished(agent), agent.last.operation) for agent in kept]
+
+
+def _finished(agent: _Agent) -> Draft:
+    last, messages = agent.last, agent.draft.messages
+    if CUT in last.repairs:
+        messages.append(BROKEN_REPLY)
+    elif not last.reply and last.operation.kind == "model":
+        messages.append(Message("assistant", gap("missing_history", "the reply is not logged")))
+    return replace(agent.draft, messages=last.system + messages)
 
 
 def _is_side_call(agent: _Agent) -> bool:
@@ -128,7 +134,7 @@ class _Agents:
             call.repairs.add("system_prompt_changed")
         draft = agent.draft
         if agent.calls and CUT in agent.last.repairs and news and news[0].role == "assistant":
-            agent.end = agent.end or len(draft.messages)
+            draft.messages.append(BROKEN_REPLY)  # it stayed in the history
         # What another agent wrote is learned in that agent's row.
         draft.messages += [unlearned(m) if self._was_written(m) else m for m in news]
         draft.messages += call.reply
@@ -189,6 +195,9 @@ def _after_reply(agent: _Agent, rest: list[Message], length: int) -> list[Messag
         if not messages[-1].tool_calls:
             messages[-1] = replace(restated, reasoning=restated.reasoning or messages[-1].reasoning)
         messages[-1] = replace(messages[-1], tool_calls=restated.tool_calls)
+    elif not messages[-1].tool_calls:
+        if "\nObservation:" in restated.content:  # CrewAI adds the result to the reply's own text
+            messages[-1] = replace(messages[-1], content=restated.content)
     elif (calls := messages[-1].tool_calls) and news and news[0].role == "user":
         # smolagents restates calls as text, and all their results as one user turn.
         if not all(call.name in restated.content for call in calls):

@@ -9,6 +9,11 @@ from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import Draft, Record
 from perturb.schemas.errors import RecordError
 
+# Claude Code marks the events that a fork copied so. The input stage marks any log's in that way.
+FORKED = "forkedFrom"
+COPIED = "copied_turns_unlearned"
+FAILED = {"status": "error"}
+
 
 class Conversation(Struct, frozen=True):
     """One agent's part of a trace, or why it cannot be read. `record` is what a reject stores."""
@@ -21,7 +26,9 @@ class Conversation(Struct, frozen=True):
 class Operation(Struct, kw_only=True):
     """A span, observation or run. The payloads are as logged, in any provider's form.
 
-    An `agent` sums up a whole run, so it is read only where no `model` call was logged.
+    An `agent` sums up a whole run, so it is read only where no `model` call was logged. `spare` is
+    a second copy of the request and the response, for when the first cannot be read. `loss` says
+    why there is no request that can be trusted.
     """
 
     kind: Literal["model", "agent", "tool", "other"] = "other"
@@ -34,24 +41,38 @@ class Operation(Struct, kw_only=True):
     system: Any = None
     tools: Any = None
     finish_reason: Any = None
-    call_id: Any = None  # of a tool
+    call_id: Any = None  # of a tool, whose `request` is its arguments
+    spare: tuple[Any, Any] | None = None
+    loss: str = ""
+    failed: bool = False
     metadata: Record = field(default_factory=dict)
 
 
 class SpanFormat(Struct, frozen=True):
-    """`trace_id` gives None for anything but a span of this format."""
+    """`trace_id` gives None for anything but a span of this format.
+
+    `join` makes one record of the several that an export may hold for a span.
+    """
 
     name: str
     trace_id: Callable[[Record], str | None]
     read: Callable[[Record], Operation]
+    join: Callable[[list[Record]], list[Record]] = list
 
 
 class LogFormat(Struct, frozen=True):
-    """A log with one event a line. `session_id` is given by an event that may open a session."""
+    """A log with one event a line.
+
+    `session_id` is given by an event that may open a session, and `parent_id` by one that names the
+    session that this one came from. `turn` is what a fork's copy of an event has in common with it:
+    whether it is a reply, an id that no other reply has if there is one, and its content.
+    """
 
     name: str
     is_event: Callable[[Record], bool]
     session_id: Callable[[Record], Any]
+    parent_id: Callable[[Record], Any]
+    turn: Callable[[Record], tuple[bool, Any, Any] | None]
     read: Callable[[list[Record]], list[Draft | RecordError]]
 
 
@@ -75,6 +96,20 @@ def items_of(value: Any) -> list[Record]:
 
 def known(**fields: Any) -> Record:
     return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
+
+
+def own_rows(outcomes: list[Draft | RecordError]) -> list[Draft | RecordError]:
+    """Without the rows of a fork that only repeat its parent, where they are learned."""
+    own = [
+        one
+        for one in outcomes
+        if isinstance(one, RecordError)
+        or COPIED not in one.repairs
+        or any(message.role == "assistant" and message.weight != 0 for message in one.messages)
+    ]
+    if outcomes and not own:
+        return [RecordError("no_assistant_turn", "the session only repeats another's replies")]
+    return own
 
 
 def attempt(read: Callable[..., Draft], *arguments: Any) -> Draft | RecordError:

@@ -1,8 +1,10 @@
 """Finds a model call among a span's attributes and events, by any of the common conventions."""
 
+import re
 from typing import Any
 
 from perturb.schemas.dialects.base import Record, dig, first_present
+from perturb.schemas.dialects.gaps import gap
 from perturb.schemas.dialects.traces.base import Operation, decoded, fields_of, items_of, known
 
 # In each list, the attribute that is closest to what the model saw comes first.
@@ -29,6 +31,7 @@ _KINDS = (
 _MODEL_KINDS = (
     "llm",
     "chat",
+    "chat.completions",
     "generate_content",
     "text_completion",
     "generation",
@@ -38,6 +41,14 @@ _MODEL_KINDS = (
 _TOOL_KINDS = ("tool", "execute_tool", "ai.toolcall")
 _NO_DIALOGUE_KINDS = ("embedding", "embeddings", "retriever", "reranker", "create_agent")
 _TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_RESULTS = ("gen_ai.tool.call.result", "gen_ai.output", "ai.toolCall.result", "tool_response")
+_JSON_VALUES = (*_REQUESTS, *_RESPONSES, *_INPUTS, *_OUTPUTS)
+_NUMBERED = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d{1,9})\.")
+_CAPPED = (
+    "OpenTelemetry's cap on a span's attributes (128 by default) dropped part of the dialogue; "
+    "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, or OTEL_SPAN_EVENT_COUNT_LIMIT if it is in events"
+)
+_LENGTH_ADVICE = "raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
 _SESSIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _MODELS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.model.id")
 _FINISH_REASONS = (
@@ -54,7 +65,8 @@ _RESPELT = {
 }
 
 
-def read_attributes(attributes: Record, events: list[Record]) -> Operation:
+def read_attributes(attributes: Record, events: list[Record], is_capped: bool = False) -> Operation:
+    """`is_capped` says that the SDK dropped some of the attributes or events."""
     kind = str(first_present(attributes, *_KINDS)).strip('"').lower()
     if kind in _TOOL_KINDS:
         return _tool(attributes)
@@ -63,28 +75,37 @@ def read_attributes(attributes: Record, events: list[Record]) -> Operation:
     for event in events:  # the conventions allow the same attributes on an event
         attributes = event | attributes
     asked, answered = _from_events([*events, *items_of(attributes.get("events"))])
+    attributes = _with_cuts_marked(attributes)
     request = _first(attributes, _REQUESTS) or asked
     response = _first(attributes, _RESPONSES) or answered or _vercel_reply(attributes)
     response = response or _bare_reply(attributes.get("gen_ai.output"))
     is_model = kind in _MODEL_KINDS or (
         bool(request) and "agent" not in kind and "cycle" not in kind
     )
+    spare, loss = None, ""
     if is_model:
-        request = request or _first(attributes, _INPUTS)
-        response = response or _first(attributes, _OUTPUTS)
+        spare = _first(attributes, _INPUTS), _first(attributes, _OUTPUTS)
+        if is_capped or _lacks_opening(attributes):
+            # Of a list that is spread over attributes, any part may be gone.
+            request, loss = _whole(attributes, _REQUESTS), _CAPPED
+            response = _whole(attributes, _RESPONSES) or spare[1] or response
+        request, response = request or spare[0], response or spare[1]
     elif response and not request and _first(attributes, ("llm.output_messages",)):
         request = _first(attributes, _INPUTS)  # an agent's whole run, with no span for each call
     elif run := _first(attributes, _RUNS):
         request, response = _from_events(items_of(run))[0] or run, None
+    offered = fields_of(attributes.get("model_request_parameters"))
     tools = (
         _first(attributes, _TOOLS)
-        or fields_of(attributes.get("model_request_parameters")).get("function_tools")
+        or [*items_of(offered.get("function_tools")), *items_of(offered.get("output_tools"))]
         or fields_of(attributes.get("llm.invocation_parameters")).get("tools")
     )
     return Operation(
         kind="model" if is_model else "agent" if request else "other",
         request=request,
         response=response,
+        spare=spare,
+        loss=loss,
         system=_first(attributes, _SYSTEM),
         tools=tools or (is_model and fields_of(_first(attributes, _INPUTS)).get("tools")) or None,
         finish_reason=first_present(attributes, *_FINISH_REASONS),
@@ -94,6 +115,33 @@ def read_attributes(attributes: Record, events: list[Record]) -> Operation:
             session_id=first_present(attributes, *_SESSIONS),
         ),
     )
+
+
+def _whole(attributes: Record, keys: tuple[str, ...]) -> Any:
+    return _first({key: attributes[key] for key in keys if key in attributes}, keys)
+
+
+def _lacks_opening(attributes: Record) -> bool:
+    """Python's SDK drops the oldest attributes. Some instrumentations count from 1."""
+    matches = filter(None, map(_NUMBERED.match, attributes))
+    return min((int(match[1]) for match in matches), default=0) > 1
+
+
+def _with_cuts_marked(attributes: Record) -> Record:
+    """A limit on length leaves no mark, but JSON that it broke gives the limit away."""
+    texts = [attributes.get(key) for key in _JSON_VALUES]
+    unclosed = [
+        len(text)
+        for text in texts
+        if isinstance(text, str) and text.startswith(('{"', '[{"')) and decoded(text) is text
+    ]
+    if not unclosed or any(len(v) > unclosed[0] for v in attributes.values() if isinstance(v, str)):
+        return attributes
+    reason = f"an attribute was cut at {unclosed[0]:,} characters; {_LENGTH_ADVICE}"
+    return {
+        key: gap("missing_history", reason) if isinstance(v, str) and len(v) == unclosed[0] else v
+        for key, v in attributes.items()
+    }
 
 
 def _tool(attributes: Record) -> Operation:
@@ -106,8 +154,9 @@ def _tool(attributes: Record) -> Operation:
         kind="tool",
         name=name,
         tools=[definition] if "properties" in schema else None,
-        response=first_present(attributes, "gen_ai.tool.call.result", "gen_ai.output", *_OUTPUTS),
-        call_id=first_present(attributes, "gen_ai.tool.call.id", "tool.id"),
+        request=first_present(attributes, "gen_ai.tool.call.arguments", *_INPUTS),
+        response=first_present(attributes, *_RESULTS, *_OUTPUTS),
+        call_id=first_present(attributes, "gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"),
     )
 
 
@@ -154,10 +203,11 @@ def _from_events(events: list[Record]) -> tuple[list[Any], list[Any]]:
     for event in events:
         name = str(event.get("event.name"))
         body = fields_of(event.get("gen_ai.event.content")) or event
-        if name == "gen_ai.choice" and not body.get("index"):
+        if name == "gen_ai.choice":
             message = decoded(body.get("message")) or _first(body, ("message",)) or body
             message = message if isinstance(message, dict) else {"content": message}
-            answered.append(known(finish_reason=body.get("finish_reason")) | message)
+            message = known(finish_reason=body.get("finish_reason")) | message
+            answered.append({"index": body.get("index") or 0, "message": message})
         elif name.startswith("gen_ai.") and name.endswith(".message"):
             role = name.split(".")[1]
             result = {"tool_call_id": body.get("id")} if role == "tool" else {}

@@ -3,10 +3,12 @@
 from typing import Any
 
 from perturb.schemas.dialects.base import Draft, Record, dig
-from perturb.schemas.dialects.cut_replies import CUT
+from perturb.schemas.dialects.cut_replies import BROKEN_REPLY
 from perturb.schemas.dialects.envelope import locate
+from perturb.schemas.dialects.gaps import gap
 from perturb.schemas.dialects.layouts.inspect import INSPECT
 from perturb.schemas.dialects.traces.base import (
+    FAILED,
     Conversation,
     Operation,
     attempt,
@@ -15,7 +17,7 @@ from perturb.schemas.dialects.traces.base import (
     known,
 )
 from perturb.schemas.dialects.traces.operations import read_operations
-from perturb.schemas.dialects.traces.payloads import ended_at_limit
+from perturb.schemas.dialects.traces.payloads import has_broken_off
 
 _ATTACHMENT = "attachment://"
 
@@ -35,20 +37,22 @@ def read_inspect_log(document: Record) -> list[Conversation] | None:
 def _conversations(sample: Record, shared: Record) -> list[Conversation]:
     texts = fields_of(sample.get("attachments"))
     events = [event for event in items_of(sample.get("events")) if event.get("event") == "model"]
+    pool = items_of(dig(sample, "events_data", "messages"))
     scores = {name: dig(one, "value") for name, one in fields_of(sample.get("scores")).items()}
-    fields = {key: sample.get(key) for key in ("id", "epoch", "target", "metadata")}
-    metadata = shared | known(**fields, scores=scores)
+    fields = {key: sample.get(key) for key in ("id", "epoch", "target", "metadata", "limit")}
+    metadata = shared | known(**fields, scores=scores) | (FAILED if sample.get("error") else {})
     own = {str(call.get("id")) for m in items_of(sample.get("messages")) for call in _calls(m)}
     replies = [(event, dig(event, "output", "choices", 0, "message")) for event in events]
     is_own = [any(str(call.get("id")) in own for call in _calls(reply)) for _, reply in replies]
     lists = [event.get("tools") for event, is_it in zip(events, is_own, strict=True) if is_it]
     lists = lists or [dig(events, 0, "tools")]
-    cut = [reply for e, reply in replies if ended_at_limit(Operation(response=e.get("output")))]
+    cut = [reply for e, reply in replies if has_broken_off(Operation(response=e.get("output")))]
     outcomes = [attempt(_dialogue, sample, _resolved(lists, texts), texts, _resolved(cut, texts))]
     # An agent that runs as a tool has other tools, and no place among the sample's messages.
     others = [
-        Operation(kind="model", request=e.get("input"), response=e.get("output"), tools=e["tools"])
-        for e in (_resolved(e, texts) for e in events if e.get("tools") and e["tools"] not in lists)
+        _operation(_resolved(event | {"input": _input(event, pool)}, texts))
+        for event in events
+        if event.get("tools") and event["tools"] not in lists
     ]
     if others:
         outcomes += [one for one in read_operations(others) if _is_another(one, own)]
@@ -56,6 +60,23 @@ def _conversations(sample: Record, shared: Record) -> list[Conversation]:
         if isinstance(outcome, Draft):
             outcome.metadata = metadata
     return [Conversation("inspect", sample, outcome) for outcome in outcomes]
+
+
+def _input(event: Record, pool: list[Record]) -> Any:
+    """Later versions store each message once, and an event has ranges of them."""
+    ranges = event.get("input_refs")
+    if event.get("input") or not isinstance(ranges, list):
+        return event.get("input")
+    bounds = [(dig(one, 0), dig(one, 1)) for one in ranges]
+    if not all(type(a) is type(b) is int and 0 <= a <= b <= len(pool) for a, b in bounds):
+        return gap("missing_history", "a model call's messages are not in the sample's pool")
+    return [message for start, end in bounds for message in pool[start:end]]
+
+
+def _operation(event: Record) -> Operation:
+    request, response, failed = event["input"], event.get("output"), bool(event.get("error"))
+    tools = event["tools"]
+    return Operation(kind="model", request=request, response=response, tools=tools, failed=failed)
 
 
 def _calls(message: Any) -> list[Record]:
@@ -78,10 +99,9 @@ def _dialogue(sample: Record, tool_lists: list[Any], texts: Record, cut: list[An
         draft.declare(tools or None)
     ends_on_reply = bool(draft.messages) and draft.messages[-1].role == "assistant"
     if end is not None:
-        draft.repairs.add(CUT)
-    elif ends_on_reply and ended_at_limit(Operation(response=sample.get("output"))):
-        draft.messages.pop()
-        draft.repairs.add(CUT)
+        draft.messages.append(BROKEN_REPLY)
+    elif ends_on_reply and has_broken_off(Operation(response=sample.get("output"))):
+        draft.messages[-1] = BROKEN_REPLY
     return draft
 
 

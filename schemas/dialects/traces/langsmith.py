@@ -16,15 +16,21 @@ def _read(run: Record) -> Operation:
     labels = fields_of(extra.get("metadata"))
     operation = Operation(
         id=str(run.get("id")),
-        parent=str(run.get("parent_run_id")),
+        parent=str(run.get("parent_run_id") or ""),
         start=run.get("start_time") or str(run.get("dotted_order") or "").rpartition(".")[2],
+        failed=bool(run.get("error")) or run.get("status") == "error",
         metadata=known(
+            scores={
+                name: dig(one, "avg") for name, one in fields_of(run.get("feedback_stats")).items()
+            },
             model=labels.get("ls_model_name"),
             session_id=first_present(labels, "thread_id", "session_id", "conversation_id"),
         ),
     )
     if kind == "tool":
         operation.kind, operation.name = "tool", str(run.get("name"))
+        outputs = run.get("outputs")
+        operation.request, operation.response = run.get("inputs"), dig(outputs, "output") or outputs
     elif kind in ("llm", "chat_model"):
         operation.kind = "model"
         operation.request, operation.response = run.get("inputs"), run.get("outputs")

@@ -1,16 +1,20 @@
 """Reads the model calls among the operations of one trace, whichever system recorded it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
+from msgspec.structs import replace
+
 from perturb.schemas.dialects.base import Draft, Record
 from perturb.schemas.dialects.cut_replies import CUT
+from perturb.schemas.dialects.gaps import marked_gap
 from perturb.schemas.dialects.traces.agents import ModelCall, join_calls
-from perturb.schemas.dialects.traces.base import Operation, fields_of
-from perturb.schemas.dialects.traces.outputs import from_outputs
-from perturb.schemas.dialects.traces.payloads import ended_at_limit, read_request, read_response
+from perturb.schemas.dialects.traces.base import FAILED, Operation, fields_of, known
+from perturb.schemas.dialects.traces.outputs import add_last_results, from_outputs
+from perturb.schemas.dialects.traces.payloads import has_broken_off, read_request, read_response
 from perturb.schemas.errors import RecordError
 
 _DEEPEST_ANCESTOR = 50
@@ -18,38 +22,87 @@ _DEEPEST_ANCESTOR = 50
 
 def read_operations(operations: list[Operation]) -> list[Draft | RecordError]:
     """A dialogue for each agent, and an error for each kind of call that cannot be read."""
-    operations = sorted(operations, key=lambda operation: _time(operation.start))
-    by_id = {operation.id: operation for operation in operations}
-    logged = [one for one in operations if one.kind == "model" and one.request]
-    summaries = [] if logged else [one for one in operations if one.kind == "agent"][:1]
-    replied = [one for one in operations if one.kind == "model" and one.response]
-    if len(logged) == 1 < len(replied) and replied[0] is logged[0]:
-        return [from_outputs(replied, operations)]
-    if summaries and summaries[0].response and any(one.call_id for one in operations):
-        return [from_outputs(summaries, operations)]
-    calls, errors = [], {}
-    for operation in logged or summaries:
-        try:
-            calls.append(_read_call(operation, by_id))
-        except RecordError as error:
-            errors[error.kind] = error
-    if not calls:
-        return list(errors.values()) or [_nothing_logged(operations)]
-    drafts = join_calls(calls)
-    executed = {one.name: one for one in operations if one.kind == "tool" and one.name}
-    called = [{call.name for m in draft.messages for call in m.tool_calls} for draft in drafts]
-    if executed and not any(called):
-        # Its answer would come from nowhere, or its calls be learned as text or code.
-        raise RecordError("missing_history", f"{min(executed)!r} ran, but no call to it is logged")
+    operations = sorted(_once(operations), key=lambda operation: _time(operation.start))
+    by_id = {operation.id: operation for operation in operations if operation.id}
+    ran = [one for one in operations if one.kind == "tool"]
+    dialogues, errors = _dialogues(operations, by_id)
+    if not dialogues:
+        return [*errors] or [_nothing_logged(operations)]
+    executed = {one.name: one for one in ran if one.name}
+    called = [
+        {call.name for m in draft.messages for call in m.tool_calls} for draft, _ in dialogues
+    ]
     shared: Record = {}
     for operation in operations:
-        if operation.kind == "other":
-            shared = operation.metadata | shared
-    for draft, names in zip(drafts, called, strict=True):
-        draft.metadata = shared | draft.metadata
+        fields = operation.metadata
+        scores = fields.get("scores", {}) | shared.get("scores", {})
+        shared = (fields if operation.kind == "other" else _of_the_run(fields)) | shared
+        shared |= known(scores=scores)
+    for (draft, last), names in zip(dialogues, called, strict=True):
+        # A call's own conversation id may be that of one response on the provider's server.
+        draft.metadata = shared | draft.metadata | _of_the_run(shared)
+        draft.metadata |= FAILED if _has_run_failed(last, by_id) else {}
+        draft.ran = "" if any(called) else min(executed, default="")
         for name in sorted(names & executed.keys()):
             draft.declare(executed[name].tools)
-    return [*drafts, *errors.values()]
+        if draft.messages and draft.messages[-1].tool_calls:
+            add_last_results(draft, [one for one in ran if _time(one.start) >= _time(last.start)])
+    return [*(draft for draft, _ in dialogues), *errors]
+
+
+def _once(operations: list[Operation]) -> list[Operation]:
+    """Exports overlap, and may list a span once with its content and once without."""
+    kept: dict[Hashable, Operation] = {}
+    for index, one in enumerate(operations):
+        key = (one.id, str(one.start)) if one.start and one.id not in ("", "None") else index
+        if key not in kept or one.request or one.response:
+            kept[key] = one
+    return list(kept.values())
+
+
+def _of_the_run(metadata: Record) -> Record:
+    return {key: metadata[key] for key in ("session_id", "scores") if key in metadata}
+
+
+def _has_run_failed(call: Operation, by_id: dict[str, Operation]) -> bool:
+    """Only the root says so. The agent may have recovered from any error below it."""
+    root = call
+    for _ in range(_DEEPEST_ANCESTOR):
+        root = by_id.get(root.parent, root)
+    return root.failed and root.kind in ("agent", "other")
+
+
+def _dialogues(
+    operations: list[Operation], by_id: dict[str, Operation]
+) -> tuple[list[tuple[Draft, Operation]], list[RecordError]]:
+    """Each dialogue with its last call."""
+    models = [one for one in operations if one.kind == "model"]
+    logged = [one for one in models if one.request or one.loss]
+    summaries = [] if logged else [one for one in operations if one.kind == "agent"][:1]
+    replied = [one for one in models if one.response]
+    ran = [one for one in operations if one.kind == "tool"]
+    is_prompted_once = len(logged) == 1 < len(replied) and replied[0] is logged[0]
+    is_summed_up = summaries and summaries[0].response and any(one.call_id for one in ran)
+    if is_prompted_once or is_summed_up:
+        speakers = replied if is_prompted_once else summaries
+        _inherit(speakers[0], by_id)
+        return [(from_outputs(speakers, ran), speakers[-1])], []
+    calls, failures = [], []
+    for operation in logged or summaries:
+        _inherit(operation, by_id)
+        try:
+            calls.append(_read_either(operation))
+        except RecordError as error:
+            failures.append((operation, error))
+    # A framework's own view of a call is not needed where the client's inside it was read.
+    outer = {one.id for call in calls for one in _ancestors(call.operation, by_id)}
+    errors = {error.kind: error for one, error in failures if one.id not in outer}
+    dialogues = join_calls(calls) if calls else []
+    if dialogues and logged and replied and not (replied[-1].request or replied[-1].loss):
+        is_repeated = replied[-1].id in outer or replied[-1].parent in {one.id for one in logged}
+        if not is_repeated:
+            dialogues[-1][0].repairs.add("replies_without_prompt_dropped")
+    return dialogues, list(errors.values())
 
 
 def _time(start: Any) -> float:
@@ -63,16 +116,46 @@ def _time(start: Any) -> float:
     return 0  # the file's order decides
 
 
-def _read_call(operation: Operation, by_id: dict[str, Operation]) -> ModelCall:
+def _inherit(operation: Operation, by_id: dict[str, Operation]) -> None:
     for ancestor in _ancestors(operation, by_id):
         operation.system = operation.system or ancestor.system
         operation.tools = operation.tools or ancestor.tools
+
+
+def _read_either(operation: Operation) -> ModelCall:
+    """The first copy of the call that is whole, or else the first, with its gaps or its error."""
+    if not operation.request:
+        raise RecordError("missing_history", operation.loss)
+    spare = None
+    if operation.spare and operation.spare[0]:
+        request, response = operation.spare
+        spare = replace(operation, request=request, response=response or operation.response)
+    with suppress(RecordError):
+        call = _read_call(operation)
+        if not spare or _is_whole(call):
+            return call
+    with suppress(RecordError):
+        if spare and _is_whole(call := _read_call(spare)):
+            return call
+    try:
+        return _read_call(operation)
+    except RecordError as error:
+        raise RecordError("missing_history", operation.loss) if operation.loss else error from None
+
+
+def _is_whole(call: ModelCall) -> bool:
+    return not any(marked_gap(one.content) for one in (*call.system, *call.prompt, *call.reply))
+
+
+def _read_call(operation: Operation) -> ModelCall:
     request = read_request(operation)
-    response = Draft(repairs={CUT}) if ended_at_limit(operation) else read_response(operation)
+    response = Draft(repairs={CUT}) if has_broken_off(operation) else read_response(operation)
     system = list(takewhile(lambda message: message.role == "system", request.messages))
     prompt = request.messages[len(system) :]
     payloads = fields_of(operation.request), fields_of(operation.response)
-    is_continued = any(one.get("previous_response_id") for one in payloads)
+    is_continued = any(
+        one.get("previous_response_id") or one.get("conversation") for one in payloads
+    )
     if is_continued and prompt and prompt[0].role != "tool":  # a result finds its call by the id
         raise RecordError("missing_history", "the earlier turns are only on the provider's server")
     repairs = request.repairs | response.repairs
@@ -89,6 +172,9 @@ def _ancestors(operation: Operation, by_id: dict[str, Operation]) -> Iterator[Op
 
 def _nothing_logged(operations: list[Operation]) -> RecordError:
     if any(operation.kind == "model" for operation in operations):
-        reason = "the model calls have no messages; turn on content capture in the instrumentation"
+        reason = (
+            "the model calls have no messages; turn on content capture in the instrumentation, "
+            "and if it writes them as log records, give the export of those too"
+        )
         return RecordError("missing_history", reason)
     return RecordError("no_model_call", "the trace holds no call to a model")

@@ -16,7 +16,7 @@ from perturb.pipeline.building import unit
 from perturb.schemas import UsageError
 from perturb.schemas.rows import decode_row
 from perturb.schemas.rules import check_row
-from tests.corpora import SAMPLE
+from tests.corpora import SAMPLE, SHARED, needs_shared
 from tests.pipeline.support import contents_of, rejects_of, rows_of, tool, with_call, write_jsonl
 
 # These borrow nothing from other records, of which a PCollection gives another sample.
@@ -136,3 +136,21 @@ def test_a_build_from_memory_resumes_only_with_the_same_records(out, monkeypatch
 def test_inputs_of_another_kind(out, inputs):
     with pytest.raises(UsageError, match="give"):
         build_dataset(inputs, out)
+
+
+def test_the_spans_of_a_trace_are_gathered(run):
+    def span(trace, turns):
+        inputs, outputs = {"messages": turns[:-1]}, turns[-1]
+        place = {"trace_id": f"t{trace}", "id": f"r{len(turns)}", "start_time": len(turns)}
+        return {"run_type": "llm", "inputs": inputs, "outputs": outputs, **place}
+
+    spans = [span(n, with_call(n)["messages"][:end]) for end in (4, 2) for n in range(3)]
+    rows, rejects = run([*spans, with_call(9)], alpha=0)
+    assert [len(row["messages"]) for row in rows] == [4] * 4 and not rejects
+
+
+@needs_shared
+def test_the_shared_spans_give_a_row_for_each_trace(run):
+    lines = (SHARED / "cases" / "broken_logs" / "trace_spans.jsonl").read_bytes().splitlines()
+    rows, rejects = run([*map(json.loads, lines)], alpha=0)
+    assert [len(row["messages"]) for row in rows] == [6] * 5 and not rejects

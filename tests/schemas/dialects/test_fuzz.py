@@ -112,7 +112,7 @@ def test_long_runs_of_one_token(dialect: str, piece: str) -> None:
 def test_bytes_in_arguments_are_a_reject() -> None:
     call = {"name": "f", "arguments": {"blob": b"x"}}
     with pytest.raises(RecordError, match="bytes"):
-        read_record({"messages": [say("assistant", "", tool_calls=[call])]})
+        read_record({"messages": [say("user", "Go"), say("assistant", "", tool_calls=[call])]})
 
 
 @pytest.mark.parametrize("parameters", [{"type": None}, {"type": "?"}, {"type": "?", "a": {}}])

@@ -69,7 +69,7 @@ def test_talk_about_tags_is_no_call(reply: str) -> None:
 
 def test_naming_the_layout_leaves_markup_as_text() -> None:
     assert not read_record(
-        {"messages": [say("assistant", f"<tool_call>{CALL}")]}, dialect="openai"
+        {"messages": [say("user", "Go"), say("assistant", f"<tool_call>{CALL}")]}, dialect="openai"
     ).trajectory.has_call
 
 

@@ -224,5 +224,5 @@ def test_an_atif_note_beside_a_result_is_a_user_turn() -> None:
             "results": [{"content": "Hurry."}, {"source_call_id": "a", "content": "6"}]
         },
     }
-    record = {"schema_version": "ATIF-v1.5", "steps": [step]}
-    assert texts(record)[1:] == [("tool", "6"), ("user", "Hurry.")]
+    record = {"schema_version": "ATIF-v1.5", "steps": [{"source": "user", "message": "Go"}, step]}
+    assert texts(record)[2:] == [("tool", "6"), ("user", "Hurry.")]

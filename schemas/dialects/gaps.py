@@ -1,0 +1,68 @@
+"""Marks for content that the model saw or said, and that a row cannot show.
+
+A reader writes its own mark where the content stood, and reads on. The mark travels in the text
+through every layout, markup and join, as a tracer's mask does, until `soundness.py` finds either.
+"""
+
+import re
+
+from perturb.data import read_toml
+from perturb.schemas.errors import RecordError
+
+CUT_REPLY = "cut_reply"
+_EDGE = "\ufdd0"  # Unicode keeps it for a program's own use, and narrow text is never searched
+_MARK = re.compile(
+    rf"{_EDGE}({CUT_REPLY}|unsupported_content|missing_history) ([^{_EDGE}]*+){_EDGE}"
+)
+
+_WORDS = {name: "|".join(words) for name, words in read_toml("masks.toml").items()}
+_LONGEST_MASK = 200
+_NOTE = r"[^\n\[\]<>{}()\"]"
+_SAYS_MASK = (
+    rf"{_NOTE}*?(?:{_WORDS['bracketed']})"
+    rf"|(?:{_NOTE}*?(?:{_WORDS['subjects']}){_NOTE}*?)?(?:{_WORDS['doubtful']})(?! \d)"
+)
+_BRACKETED = rf"(?:[\[<(]++|\{{\{{)(?!')(?={_SAYS_MASK}){_NOTE}++[\]>)}}]++"
+_BARE = rf"[*_#]{{0,3}}(?:\w+[_-])?(?:{_WORDS['bare']})(?:[ _-]by[ _-]\w+)?[*_#]{{0,3}}"
+_MASK = re.compile(
+    rf"""\s*+["']?(?:{_BRACKETED}|{_BARE}|{_WORDS["references"]}|\*{{3,}}+|█++)["']?\s*+""",
+    re.IGNORECASE,
+)
+_CUT_NOTE = re.compile(
+    rf"(?:[\[<(](?={_NOTE}*?(?:{_WORDS['cut']})){_NOTE}++[\]>)]|(?:\.\.\.|…) ?truncated)[\s.…]*+\Z",
+    re.IGNORECASE,
+)
+_LONGEST_CUT_NOTE = 100
+
+
+def gap(kind: str, reason: str) -> str:
+    return f"{_EDGE}{kind} {reason}{_EDGE}"
+
+
+def unreadable(what: object) -> str:
+    return gap("unsupported_content", f"a row cannot hold {str(what)[:80]}")
+
+
+def marked_gap(text: str) -> RecordError | None:
+    found = _MARK.search(text) if _EDGE in text else None
+    return RecordError(found[1], found[2]) if found else None
+
+
+def is_mask(text: str) -> bool:
+    """Whether all of `text` stands in for content, as `__REDACTED__` does."""
+    return len(text) <= _LONGEST_MASK and bool(_MASK.fullmatch(text))
+
+
+def is_placeholder(value: object) -> bool:
+    """A mask in brackets. A bare word such as `masked` is a fair value for an argument."""
+    return isinstance(value, str) and value[:1] in "[<_" and is_mask(value)
+
+
+def ends_on_cut_note(text: str) -> bool:
+    is_candidate = text.endswith(("]", ">", ")", "...", "…", "ated", "\n"))
+    return is_candidate and bool(_CUT_NOTE.search(text[-_LONGEST_CUT_NOTE:]))
+
+
+def masked(what: str, text: str) -> RecordError:
+    reason = f"{what} is the mask {text.strip()[:60]!r}; export the log with its content"
+    return RecordError("masked_content", reason)
