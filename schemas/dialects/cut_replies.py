@@ -28,6 +28,7 @@ _STOPS = (
     *("prohibited_content", "spii", "malformed_function_call", "insufficient_system_resource"),
 )
 _GEMINI_BREAKS = (2, 3, 4)  # MAX_TOKENS, SAFETY and RECITATION, where enums are dumped as numbers
+_CALLS = ("tool_use", "tool_call", "tool-call")
 _UNFINISHED = ("incomplete", "failed", "cancelled")
 # Where a response or a message keeps its reason.
 _HOLDERS = frozenset(
@@ -58,7 +59,11 @@ def read_uncut(layout: Layout, envelope: Envelope) -> Draft:
 def _is_cut_turn(envelope: Envelope, index: int) -> bool:
     """Calls that went on to run were whole, whatever error their provider reported."""
     turn = envelope.turns[index]
-    has_calls = turn.get("tool_calls") or dig(turn, "content", -1, "type") == "tool_use"
+    parts = turn.get("parts") or turn.get("content")
+    kinds = (
+        [dig(one, "type") or dig(one, "part_kind") for one in parts] if type(parts) is list else []
+    )
+    has_calls = turn.get("tool_calls") or any(kind in _CALLS for kind in kinds)
     has_run = has_calls and index + 1 < len(envelope.turns)
     return is_cut(turn, words=_LIMITS if has_run else _LIMITS + _STOPS)
 

@@ -10,10 +10,8 @@ from perturb.data import read_toml
 from perturb.schemas.errors import RecordError
 
 CUT_REPLY = "cut_reply"
-_EDGE = "\ufdd0"  # Unicode keeps it for a program's own use, and narrow text is never searched
-_MARK = re.compile(
-    rf"{_EDGE}({CUT_REPLY}|unsupported_content|missing_history) ([^{_EDGE}]*+){_EDGE}"
-)
+EDGE = "\ufdd0"  # Unicode keeps it for a program's own use, and narrow text is never searched
+_MARK = re.compile(rf"{EDGE}({CUT_REPLY}|unsupported_content|missing_history) ([^{EDGE}]*+){EDGE}")
 
 _WORDS = {name: "|".join(words) for name, words in read_toml("masks.toml").items()}
 _LONGEST_MASK = 200
@@ -32,11 +30,12 @@ _CUT_NOTE = re.compile(
     rf"(?:[\[<(](?={_NOTE}*?(?:{_WORDS['cut']})){_NOTE}++[\]>)]|(?:\.\.\.|…) ?truncated)[\s.…]*+\Z",
     re.IGNORECASE,
 )
+_CUT_WORD = re.compile(_WORDS["cut"])
 _LONGEST_CUT_NOTE = 100
 
 
 def gap(kind: str, reason: str) -> str:
-    return f"{_EDGE}{kind} {reason}{_EDGE}"
+    return f"{EDGE}{kind} {reason}{EDGE}"
 
 
 def unreadable(what: object) -> str:
@@ -44,7 +43,7 @@ def unreadable(what: object) -> str:
 
 
 def marked_gap(text: str) -> RecordError | None:
-    found = _MARK.search(text) if _EDGE in text else None
+    found = _MARK.search(text) if EDGE in text else None
     return RecordError(found[1], found[2]) if found else None
 
 
@@ -53,14 +52,9 @@ def is_mask(text: str) -> bool:
     return len(text) <= _LONGEST_MASK and bool(_MASK.fullmatch(text))
 
 
-def is_placeholder(value: object) -> bool:
-    """A mask in brackets. A bare word such as `masked` is a fair value for an argument."""
-    return isinstance(value, str) and value[:1] in "[<_" and is_mask(value)
-
-
 def ends_on_cut_note(text: str) -> bool:
-    is_candidate = text.endswith(("]", ">", ")", "...", "…", "ated", "\n"))
-    return is_candidate and bool(_CUT_NOTE.search(text[-_LONGEST_CUT_NOTE:]))
+    tail = text[-_LONGEST_CUT_NOTE:].lower()
+    return bool(_CUT_WORD.search(tail) and _CUT_NOTE.search(tail))
 
 
 def masked(what: str, text: str) -> RecordError:

@@ -19,14 +19,20 @@ _TOKEN = re.compile(r"\w++(?:[-.:]\w++)*+")
 _DIGIT = re.compile(r"\d")
 _SHORTEST_VALUE = 3
 _WRAPPED = re.compile(r"[\W_][^\n]{0,60}[\W_]")
+_SOUND_ENDINGS = (".", "?", "!", '"}', "}]", "]}")  # of a sentence or of JSON, and of no mask
 _MOST_CUT_NOTES = 20  # each costs a search of the dialogue before it
 
 
 def check(draft: Draft, *, keeps_markup: bool) -> None:
     """Cut the draft to what is sound, or raise `RecordError`."""
-    _drop_unfinished_thoughts(draft)
-    if flaw := next(_flaws(draft), None):
-        _cut(draft, *flaw)
+    idle: set[int] = set()
+    if flaw := next(_flaws(draft, idle), None):
+        del draft.messages[flaw[0] :]
+    if idle:
+        draft.messages = [one for at, one in enumerate(draft.messages) if at not in idle]
+        draft.repairs.add("empty_turns_dropped")
+    if flaw:
+        _end_before(draft, flaw[1])
     if not keeps_markup:
         reject_unread_calls(draft)
     if not any(message.role == "assistant" for message in draft.messages):
@@ -37,50 +43,46 @@ def check(draft: Draft, *, keeps_markup: bool) -> None:
         raise RecordError("missing_history", f"{draft.ran!r} ran, but no call to it is logged")
 
 
-def _drop_unfinished_thoughts(draft: Draft) -> None:
-    """The user broke in while the model reasoned, so it said nothing that later turns rely on."""
-    messages = draft.messages
-    unfinished = {
-        index
-        for index, message in enumerate(messages)
-        if message.reasoning and not (message.content or message.tool_calls)
-        if 0 < index < len(messages) - 1 and messages[index + 1].role == "user"
-    }
-    if unfinished:
-        draft.messages = [one for index, one in enumerate(messages) if index not in unfinished]
-        draft.repairs.add("unfinished_reasoning_dropped")
-
-
-def _flaws(draft: Draft) -> Iterator[tuple[int, RecordError]]:
+def _flaws(draft: Draft, idle: set[int]) -> Iterator[tuple[int, RecordError]]:
+    """`idle` is filled with the places of empty turns that hide nothing."""
     messages, notes = draft.messages, 0
     for index, message in enumerate(messages):
-        role, text = message.role, message.content
-        if error := gaps.marked_gap(message.text):
-            yield index, error
-        elif not text or text.isspace():
-            if role != "tool" and not message.tool_calls and (error := _empty(messages, index)):
+        text = message.content
+        if gaps.EDGE in text or (message.reasoning and gaps.EDGE in message.reasoning):
+            if error := gaps.marked_gap(message.text):
                 yield index, error
-        elif gaps.is_mask(text):
-            yield index, gaps.masked(f"message {index}", text)
-        elif gaps.ends_on_cut_note(text):
-            notes += 1
-            if notes <= _MOST_CUT_NOTES and _was_cut_later(draft, index):
-                reason = f"the log cut message {index} short: {text[-40:]!r}"
-                yield index, RecordError("masked_content", reason)
+        elif not text or text.isspace():
+            if message.role in ("user", "assistant") and not message.tool_calls:
+                if error := _empty(messages, index):
+                    yield index, error
+                idle.add(index)
+        elif not text.endswith(_SOUND_ENDINGS) or text.endswith(".."):
+            if gaps.is_mask(text):
+                yield index, gaps.masked(f"message {index}", text)
+            elif gaps.ends_on_cut_note(text):
+                notes += 1
+                if notes <= _MOST_CUT_NOTES and _was_cut_later(draft, index):
+                    reason = f"the log cut message {index} short: {text[-40:]!r}"
+                    yield index, RecordError("masked_content", reason)
         if message.tool_calls and (error := _call_flaw(draft, index)):
             yield index, error
 
 
 def _empty(messages: Sequence[Message], index: int) -> RecordError | None:
     role = messages[index].role
-    if role == "system":
-        return None
     beside = messages[max(index - 1, 0) : index + 2]
     if role == "user" and any(one.role == "user" and one.content.strip() for one in beside):
         return None
     if role == "user" and not any(one.role == "user" for one in messages[:index]):
         is_filler = _is_whole_task(messages[:index], beside[-1])  # some APIs demand a user's turn
         return None if is_filler else RecordError("no_request", "the request is empty")
+    if (
+        role == "assistant"
+        and messages[index].reasoning
+        and index + 1 < len(messages)
+        and beside[-1].role == "user"
+    ):
+        return None  # the user broke in before the model said anything
     if role == "assistant" and beside[-1].role == "tool":
         return RecordError("orphan_result", f"message {index + 1} is a result with no call")
     return RecordError("empty_turn", f"message {index}, the {role}'s, is empty")
@@ -123,7 +125,10 @@ def _unseen_value(draft: Draft, index: int) -> str | None:
 def _call_flaw(draft: Draft, index: int) -> RecordError | None:
     messages, calls = draft.messages, draft.messages[index].tool_calls
     for call in calls:
-        for value in filter(gaps.is_placeholder, call.arguments.values()):
+        for value in call.arguments.values():
+            # Only in brackets, as a bare word such as `masked` is a fair value.
+            if type(value) is not str or value[:1] not in "[<_" or not gaps.is_mask(value):
+                continue
             # Data that was scrubbed throughout shows the same stand-in earlier.
             if not any(value in message.content for message in messages[:index]):
                 return gaps.masked(f"an argument of {call.name!r}", value)
@@ -135,15 +140,14 @@ def _call_flaw(draft: Draft, index: int) -> RecordError | None:
     return None
 
 
-def _cut(draft: Draft, index: int, error: RecordError) -> None:
-    kept = draft.messages[:index]
+def _end_before(draft: Draft, error: RecordError) -> None:
+    kept = draft.messages
     while kept and not _ends_on_complete_step(kept):
         kept.pop()
     asked = next((at for at, message in enumerate(kept) if message.role == "user"), None)
     is_greeting = asked is None and not any(message.tool_calls for message in kept)
     if is_greeting or not any(m.role == "assistant" and m.weight != 0 for m in kept[asked:]):
         raise error
-    draft.messages = kept
     draft.repairs.add(CUT if error.kind == gaps.CUT_REPLY else f"cut_at_{error.kind}")
 
 

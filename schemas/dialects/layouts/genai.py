@@ -65,7 +65,7 @@ def _unwrapped(result: Any) -> Any:
     is_wrapped = isinstance(result, str) and '"function_result"' in result[:40]
     fields = jsontext.container(result) if is_wrapped else result
     is_own = dig(fields, "type") == "function_result" and dig(fields, "call_id")
-    return fields["result"] if is_own and "result" in fields else result
+    return dig(fields, "result") if is_own and dig(fields, "result") is not None else result
 
 
 GENAI = Layout("genai", _matches, _read)

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import Record, dig, first_present
 from perturb.schemas.dialects.gaps import gap
 from perturb.schemas.dialects.traces.base import Operation, decoded, fields_of, items_of, known
@@ -56,6 +57,8 @@ _FINISH_REASONS = (
     "llm.finish_reason",
     "ai.response.finishReason",
 )
+_READ = (*_JSON_VALUES, *_RUNS, *_TOOLS, *_SYSTEM, *_KINDS, *_SESSIONS, *_MODELS)
+_FAMILIES = (*{key.partition(".")[0] for key in _READ}, "events", "agent", "model_request")
 # OpenInference puts each member of a list under one of these.
 _MEMBERS = ("message", "message_content", "tool_call", "tool", "json_schema")
 _RESPELT = {
@@ -67,6 +70,8 @@ _RESPELT = {
 
 def read_attributes(attributes: Record, events: list[Record], is_capped: bool = False) -> Operation:
     """`is_capped` says that the SDK dropped some of the attributes or events."""
+    if not events and not any(key.startswith(_FAMILIES) for key in attributes):
+        return Operation()  # most spans are of HTTP, queues and databases
     kind = str(first_present(attributes, *_KINDS)).strip('"').lower()
     if kind in _TOOL_KINDS:
         return _tool(attributes)
@@ -129,12 +134,7 @@ def _lacks_opening(attributes: Record) -> bool:
 
 def _with_cuts_marked(attributes: Record) -> Record:
     """A limit on length leaves no mark, but JSON that it broke gives the limit away."""
-    texts = [attributes.get(key) for key in _JSON_VALUES]
-    unclosed = [
-        len(text)
-        for text in texts
-        if isinstance(text, str) and text.startswith(('{"', '[{"')) and decoded(text) is text
-    ]
+    unclosed = [len(text) for key in _JSON_VALUES if _is_unclosed(text := attributes.get(key, ""))]
     if not unclosed or any(len(v) > unclosed[0] for v in attributes.values() if isinstance(v, str)):
         return attributes
     reason = f"an attribute was cut at {unclosed[0]:,} characters; {_LENGTH_ADVICE}"
@@ -142,6 +142,16 @@ def _with_cuts_marked(attributes: Record) -> Record:
         key: gap("missing_history", reason) if isinstance(v, str) and len(v) == unclosed[0] else v
         for key, v in attributes.items()
     }
+
+
+def _is_unclosed(text: Any) -> bool:
+    if not isinstance(text, str) or not text.startswith(('{"', '[{"')) or text.endswith(("}", "]")):
+        return False
+    try:
+        jsontext.loads(text)
+    except ValueError as error:
+        return "truncated" in str(error)
+    return False
 
 
 def _tool(attributes: Record) -> Operation:

@@ -90,7 +90,8 @@ def _read(span: Record) -> Operation:
     attributes = given | flatten(columns)
     if span.get("span_kind"):
         attributes.setdefault("openinference.span.kind", span["span_kind"])
-    dropped = any(str(span.get(key) or attributes.get(key) or 0) != "0" for key in _DROPPED)
+    counts = (*map(span.get, _DROPPED), *map(attributes.get, _DROPPED))
+    dropped = any(count != "0" for count in filter(None, counts))
     # An exporter that writes a plain object seldom counts what was dropped.
     is_full = len(given) == _DEFAULT_CAP and isinstance(first_present(span, *_ATTRIBUTES), dict)
     operation = read_attributes(attributes, events, is_capped=dropped or is_full)

@@ -99,7 +99,7 @@ def test_an_empty_turn_ends_the_dialogue(empty):
 
 def test_reasoning_that_the_user_broke_into_is_dropped():
     source = read(user("Hm"), agent("", reasoning_content="Let me"), *SOUND)
-    assert len(texts(source)) == 5 and "unfinished_reasoning_dropped" in source.repairs
+    assert len(texts(source)) == 5 and "empty_turns_dropped" in source.repairs
 
 
 def parts(role, *given, key="parts"):
