@@ -169,7 +169,7 @@ def _require_request(draft: Draft) -> None:
         if _WRAPPED.fullmatch(first.content) and first.content in others:
             raise gaps.masked("the request", first.content)
     elif first.role == "tool":
-        raise RecordError("missing_history", "the dialogue opens with a result")
+        raise RecordError("orphan_result", "the dialogue opens with a result, and not its call")
     elif first.tool_calls or not any(message.role == "user" for message in messages):
         # Not a greeting, so the system prompt must be the whole task.
         if not any(message.content.strip() for message in messages[:start]):

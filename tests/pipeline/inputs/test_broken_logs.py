@@ -20,7 +20,7 @@ def read(path):
     """The sources, and the reasons of the rejects."""
     files = with_relatives(discover([str(path)], Limits()).files, Limits())
     pieces = (piece for file in files for piece in read_pieces(Span(file), Limits()))
-    entries = [entry for piece in pieces for entry in Reader().entries(piece)]
+    entries = [entry for piece in pieces for entry in Reader(include_failed=True).entries(piece)]
     return [e.source for e in entries if e.source], [str(e.error) for e in entries if e.error]
 
 

@@ -84,7 +84,7 @@ def test_a_request_is_needed_unless_the_system_prompt_is_the_task():
     assert kind_of(*LOOKUP) == kind_of(agent("Hello.")) == "no_request"
     assert kind_of(SYSTEM, *LOOKUP) == kind_of(SYSTEM, user(" "), *LOOKUP) == "no_request"
     assert kind_of(SYSTEM, user([]), agent("Yes.")) == "no_request"
-    assert kind_of(SYSTEM, *LOOKUP[1:]) == "missing_history"
+    assert kind_of(SYSTEM, *LOOKUP[1:]) == "orphan_result"
     task = SYSTEM | {"content": "Report on order A17."}
     assert read(task, *LOOKUP).trajectory.has_call and read(task, user(""), *LOOKUP)
     assert len(texts(read(agent("How can I help?"), *SOUND))) == 5
