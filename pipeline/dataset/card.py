@@ -16,7 +16,6 @@ from perturb.pipeline.dataset.privacy import public_manifest, without_secrets
 from perturb.pipeline.dataset.reading import read_cells
 from perturb.pipeline.dataset.reproduction import reproduction
 from perturb.pipeline.dataset.source_notes import source_notes
-from perturb.pipeline.redaction.redactor import without_credentials
 from perturb.pipeline.storage import Folder
 from perturb.pipeline.text import printable, share
 from perturb.schemas.rows import Row, decode_row
@@ -69,6 +68,8 @@ def _about(manifest: Manifest) -> dict[str, Any]:
 
 def _example(folder: Folder, manifest: Manifest) -> Row | None:
     """A short row in which the agent recovers, if there is one near the start."""
+    if manifest.options.get("allow_secrets"):  # a card is shown more widely than the rows
+        return None
     for shard in manifest.shards[:_MOST_SHARDS_READ]:
         head = islice(read_cells(folder, shard), _MOST_ROWS_READ)
         if perturbed := [cells for cells in head if cells["original"]]:
@@ -82,12 +83,8 @@ def _effort(cells: dict[str, Any]) -> tuple[bool, bool, int]:
 
 
 def _diff(row: Row) -> str:
-    """A card is shown more widely than the rows, so it holds no credential even if they do."""
-    lines, (before, after) = (
-        [],
-        without_credentials((row.original or row.trajectory, row.trajectory)),
-    )
-    for sign, entry in unified(diff_row(before, after, _FOLDING)):
+    lines = []
+    for sign, entry in unified(diff_row(row.original or row.trajectory, row.trajectory, _FOLDING)):
         first, *rest = without_secrets("".join(map(str, entry.text))).strip().split("\n")
         lines += [f"{sign} {entry.role:<10}{first}", *(f"{sign:<12}{line}" for line in rest)]
     return "\n".join(map(str.rstrip, lines))

@@ -29,8 +29,9 @@ _NEARLY_ALL = 0.9
 # A request that names nothing and leads to no call is small talk, if more dialogues than this go
 # on from it. A longer one gets more room, as it may be a task whose trials have a simulated user.
 _GREETING_BYTES, _MOST_AFTER_GREETING, _MOST_TRIALS = 20, 2, 16
-# Links beyond a record's own group can chain unrelated records, so they stop at this share.
-_LARGEST_LINKED = 0.25
+# Links beyond a record's own group can chain unrelated records, so they stop at the size of the
+# test split, or in a small input at this many.
+_ALWAYS_LINKED = 16
 _TOLERANCE = 0.1
 _FEWEST_TO_HOLD_OUT = 5
 
@@ -88,6 +89,9 @@ def _with_fields(
     most = max((1 - splitter.test_size / 2) * len(distinct), 1)
     constant = frozenset((path, group) for (path, group, _), n in uses.items() if n > most)
     repeated = {use[0] for use, n in uses.items() if 1 < n <= most}
+    # Of two names for a task, the one with fewer values is more likely a category.
+    values = Counter(path for path, _, _ in uses)
+    paths.sort(key=lambda path: (ranks.index(kinds[path]), kinds[path] == "task" and -values[path]))
     # An id that each run has to itself would hide that two runs had the same request.
     fields = [path for path in (*paths, "id") if path in repeated]
     fields += [path for path in paths if kinds[path] == "task" and path not in repeated]
@@ -168,13 +172,14 @@ def _linked(
 ) -> dict[int, int]:
     """Maps each group to one that stands for all that share an id, a request or a write."""
     parents, sizes = {group: group for group in groups}, Counter(groups)
+    largest = max(splitter.test_size * len(seen), min(len(seen) / 2, _ALWAYS_LINKED))
 
     def root(group: int) -> int:
         while parents[group] != group:
             parents[group] = group = parents[parents[group]]
         return group
 
-    first: dict[object, int] = {}
+    sharing = defaultdict[object, list[int]](list)
     for one, group in zip(seen, groups, strict=True):
         if splitter.group_by in one.entry.fields:
             continue
@@ -183,8 +188,11 @@ def _linked(
         if not any(path in tasks for path, _ in ids):  # two tasks may open alike
             links += [splitter.opening(one.entry), *_writes(one.entry)]
         for link in links:
-            old, new = root(first.setdefault(link, group)), root(group)
-            if old != new and sizes[old] + sizes[new] <= _LARGEST_LINKED * len(seen):
+            sharing[link].append(group)
+    for first, *others in sharing.values():
+        for group in others if len(others) < largest else ():  # more are a category
+            old, new = root(first), root(group)
+            if old != new and sizes[old] + sizes[new] <= largest:
                 parents[new] = old
                 sizes[old] += sizes[new]
     return {group: root(group) for group in parents}

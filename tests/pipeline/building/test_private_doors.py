@@ -70,6 +70,6 @@ def test_allowed_secrets_are_in_the_rows_only(tmp_path, out):
     build_dataset([leaky(1)], out, allow_secrets=True, alpha=1, only="transient_failure")
     report_dataset(out, tmp_path / "r.html")
     assert SECRET in str(rows_of(out))
+    assert "Where is my order" in (tmp_path / "r.html").read_text("utf-8")
     for page in (out / "README.md", tmp_path / "r.html"):
-        assert "Where is my order" in page.read_text("utf-8")
         assert SECRET not in page.read_text("utf-8")

@@ -101,12 +101,13 @@ def test_a_lone_file_called_test_is_only_a_trial(tmp_path, out):
         (lambda n: {"task_id": f"run-{n}", "thread_id": n % 20}, "thread_id"),
         (lambda n: {"task_id": 0, "conversation_id": n % 20}, "conversation_id"),
         (lambda n: {"task_id": n % 20, "session_id": n // 40}, "task_id"),
+        (lambda n: {"task_id": n % 20, "scenario_name": n % 2}, "task_id"),
         (lambda n: {"id": n % 20, "epoch": n // 20}, "id"),
     ],
 )
 def test_records_that_share_an_id_share_a_split(split, fields, by):
     records = [with_call(n, truth=n % 20, **fields(n)) for n in range(80)]
-    check(records, split(records), by)
+    check(records, split(records, test_size=0.1), by, share=0.1, within=1e-9)
 
 
 @pytest.mark.parametrize(
