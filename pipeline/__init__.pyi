@@ -14,7 +14,7 @@ from .live.environment import InvalidCall as InvalidCall
 from .live.evaluation import Evaluation as Evaluation
 from .live.evaluation import read_evaluation as read_evaluation
 from .live.functions import PythonTools as PythonTools
-from .live.noise import add_noise as add_noise
+from .live.conditions.catalogue import add_noise as add_noise
 from .publish.run import publish_dataset as publish_dataset
 from .report.run import report_dataset as report_dataset
 from .sandbox.corpus import write_sandbox_corpus as write_sandbox_corpus

@@ -39,7 +39,7 @@ def logged_tasks(
             for entry in settings.reader.entries(piece):
                 rejection = rejection or entry.error
                 if (source := entry.source) and source.source_id not in logs:
-                    if (log := source.original or source.trajectory).has_call:
+                    if (log := source.original or source.trajectory).tools:
                         logs[source.source_id] = log
                         heapq.heappush(
                             kept, (stable_hash(seed, source.source_id), source.source_id)
@@ -49,5 +49,5 @@ def logged_tasks(
     tasks = [task for name, log in logs.items() for task in tasks_in(log, name)]
     if not tasks:
         why = f"; a record was rejected as {rejection}" if rejection else ""
-        raise PerturbError(f"no log has a user's turn that the agent answers after a call{why}")
+        raise PerturbError(f"no log has tools, and a user's turn that the agent answers{why}")
     return sorted(tasks, key=lambda task: stable_hash(seed, task.id)), perturber._contexts[split]

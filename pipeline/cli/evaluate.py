@@ -42,8 +42,8 @@ def evaluate(
         str | None, option("MODULE:FUNCTION", "Play tasks with your own tools.")
     ] = None,
     fail_under: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", min=0, max=1, help="Fail under this overall success."),
+        list[str] | None,
+        option("[CONDITION=]SHARE", "Fail under this success, overall or in one. Repeatable."),
     ] = None,
     baseline: Annotated[
         str | None, option("FILE", "Fail on a drop from this result, beyond its interval.")
@@ -54,7 +54,7 @@ def evaluate(
 ) -> None:
     """Score an agent under every test condition, or compare earlier results."""
     from perturb.pipeline.cli.scores import say_comparison, say_scores
-    from perturb.pipeline.evaluate.gate import shortfalls
+    from perturb.pipeline.evaluate.gate import NOT_COMPARABLE, shortfalls, thresholds
     from perturb.pipeline.live.evaluation import read_evaluation
     from perturb.pipeline.outputs import check_free, new_file
 
@@ -68,10 +68,13 @@ def evaluate(
         if not chart.lower().endswith(".svg"):
             raise UsageError("--chart must name an .svg file")
         check_free(chart, overwrite)
+    least = thresholds(fail_under or ())
     found = {path: read_evaluation(path) for path in results or ()}
     earlier = read_evaluation(baseline) if baseline else None
     if output:
-        found[output] = _run(options | {"overwrite": overwrite})
+        found[output] = _run(
+            options | {"overwrite": overwrite, "must_play": least.keys() - {"overall"}}
+        )
     named = dict(zip(_short_names(list(found)), found.values(), strict=True))
     if len(named) > 1:
         say_comparison(named)
@@ -83,15 +86,22 @@ def evaluate(
         with new_file(chart, overwrite) as file:
             file.write(comparison_chart(named).encode())
     newest = [one for path, one in found.items() if path != baseline] or [*found.values()]
-    if missed := list(shortfalls(newest[-1], fail_under, earlier)):
+    if earlier and baseline not in found and earlier.rules != newest[-1].rules:
+        say(f"warning: this result and --baseline differ in {NOT_COMPARABLE}", sys.stderr)
+    if missed := list(shortfalls(newest[-1], least, earlier)):
         raise PerturbError(f"the gate is not met: {'; '.join(missed)}")
 
 
 def _run(options: dict[str, Any]) -> Any:
+    from perturb.pipeline.cli.summary import notices
     from perturb.pipeline.evaluate.journal import beside
     from perturb.pipeline.evaluate.run import evaluate_agent
 
-    with progress_bar("Evaluating", "tasks") as bar, warnings.catch_warnings(record=True) as said:
+    with (
+        notices(),
+        progress_bar("Evaluating", "tasks") as bar,
+        warnings.catch_warnings(record=True) as said,
+    ):
         evaluation = evaluate_agent(progress=bar, **options)
     for warning in said:
         if warning.category is UserWarning:

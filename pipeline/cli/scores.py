@@ -7,22 +7,20 @@ from itertools import chain
 
 from rich.cells import cell_len
 
-from perturb.pipeline.cli.terminal import say
-from perturb.pipeline.evaluate.layout import clipped, rows_by_tier
+from perturb.pipeline.cli.terminal import say, say_wrapped
+from perturb.pipeline.evaluate.gate import NOT_COMPARABLE
+from perturb.pipeline.evaluate.layout import clipped, remarks, rows_by_tier
 from perturb.pipeline.live.evaluation import Evaluation, Scores
-from perturb.pipeline.text import plural
 
 _WIDEST = 110
 _LONGEST_CONDITION = 24
 _MOST_WITH_INTERVALS = 4
 _MOST_SIDE_BY_SIDE = 10
-_COMPARABLE = ("size", "seed", "tasks", "level")
+_COMPARABLE = ("size", "seed", "tasks", "level", "judge_model")
 # Each heading takes two lines, to keep its column narrow.
-_SET_ASIDE = {
-    "cut_off": "that met the token limit",
-    "left_log": "that failed after leaving the log",
-}
 _METRICS = {
+    "success_if_clean": ("if clean", "passes"),
+    "all_trials": ("all", "trials"),
     "accuracy": ("", "accuracy"),
     "tool_error_rate": ("tool", "errors"),
     "off_log": ("off the", "log"),
@@ -38,6 +36,8 @@ def say_scores(evaluation: Evaluation) -> None:
     """A metric that no condition has gets no column."""
     every = [*evaluation.conditions.values(), *filter(None, [evaluation.overall])]
     metrics = [name for name in _METRICS if any(getattr(s, name) is not None for s in every)]
+    if {"success_if_clean", "all_trials"} & {*metrics}:  # these say more, and the table is full
+        metrics = [name for name in metrics if name not in ("accuracy", "refusal_rate")]
 
     def cells(scores: Scores | None) -> list[str]:
         assert scores  # a single result has each of its own conditions
@@ -55,8 +55,8 @@ def say_scores(evaluation: Evaluation) -> None:
         *map(_METRICS.__getitem__, metrics),
     ]
     _say_by_tier([evaluation], headings, cells)
-    for reason, count in evaluation.overall.set_aside.items() if evaluation.overall else ():
-        say(f"Not scored: {plural(count, 'episode')} {_SET_ASIDE.get(reason, reason)}")
+    for remark in remarks(evaluation):
+        say_wrapped("", remark)
 
 
 def say_comparison(named: Mapping[str, Evaluation]) -> None:
@@ -93,6 +93,8 @@ def _differences(results: Sequence[Evaluation]) -> list[str]:
         for key, each in values.items()
         if any(value != each[0] for value in each)
     ]
+    if len({result.rules for result in results}) > 1:
+        found.append(NOT_COMPARABLE)
     with_overall = {frozenset(result.conditions) for result in results if result.overall}
     if len(with_overall) > 1:
         found.append("their conditions, so their overall scores cover different tasks")

@@ -33,6 +33,8 @@ def open_agent(
     is_endpoint = name.startswith(("http://", "https://"))
     if settings.model and not is_endpoint:
         raise UsageError("--model names an endpoint's model; give a local one as --agent")
+    if settings.request_option and not is_endpoint:
+        raise UsageError("--request-option applies only to an endpoint")
     if (settings.chat_template or settings.thinking != "auto") and (
         is_endpoint or name in SCRIPTED
     ):
@@ -47,7 +49,10 @@ def open_agent(
     elif is_endpoint:
         from perturb.pipeline.models.endpoint.agent import EndpointAgent
 
-        endpoint = EndpointAgent(name, settings.model, settings.timeout, settings.max_new_tokens)
+        # Trials show how an agent varies, so it samples as it does in use.
+        options = ({"temperature": None} if settings.trials > 1 else {}) | settings.request_option
+        limit = settings.max_new_tokens
+        endpoint = EndpointAgent(name, settings.model, settings.timeout, limit, options)
         with closing(endpoint):
             yield endpoint, endpoint.label
     else:

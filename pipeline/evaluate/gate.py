@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from perturb.pipeline.evaluate.metrics import Z_95
@@ -10,17 +10,41 @@ from perturb.pipeline.live.evaluation import Evaluation, Scores
 from perturb.pipeline.text import plural
 from perturb.schemas.errors import UsageError
 
+NOT_COMPARABLE = (
+    "the release that judged them, so their scores are not comparable; evaluate the older again"
+)
+
+
+def thresholds(given: Sequence[str]) -> dict[str, float]:
+    """From texts such as `0.8` or `fatal_error=0.95`. A bare share is for `overall`."""
+    least = {}
+    for text in given:
+        name, _, share = text.rpartition("=")
+        try:
+            least[name.strip() or "overall"] = number = float(share)
+        except ValueError:
+            number = math.nan
+        if not 0 <= number <= 1:
+            raise UsageError(
+                f"--fail-under takes SHARE or CONDITION=SHARE, from 0 to 1, not {text!r}"
+            )
+    return least
+
 
 def shortfalls(
-    result: Evaluation, fail_under: float | None, baseline: Evaluation | None
+    result: Evaluation, least: Mapping[str, float], baseline: Evaluation | None
 ) -> Iterator[str]:
-    overall = result.overall or Scores(success=0)
-    # Or an agent could pass by leaving the log wherever it would fail.
-    unscored = sum(overall.set_aside.values())
-    share = overall.success * (overall.tasks / (overall.tasks + unscored) if unscored else 1)
-    if fail_under is not None and share < fail_under:
-        aside = f", counting {plural(unscored, 'unscored episode')} as failed" * bool(unscored)
-        yield f"overall success is {share:.1%}, under {fail_under:.1%}{aside}"
+    played = result.conditions | {"overall": result.overall or Scores(success=0)}
+    for name, bound in least.items():
+        if (scores := played.get(name)) is None:
+            yield f"{name} was not played"
+            continue
+        # Or an agent could pass by leaving the log wherever it would fail.
+        unscored = sum(scores.set_aside.values())
+        share = scores.success * (scores.tasks / (scores.tasks + unscored) if unscored else 1)
+        if share < bound:
+            aside = f", counting {plural(unscored, 'unscored episode')} as failed" * bool(unscored)
+            yield f"{name} success is {share:.1%}, under {bound:.1%}{aside}"
     if baseline is not None:
         yield from _drops(result, baseline)
 
@@ -36,7 +60,8 @@ def _drops(result: Evaluation, baseline: Evaluation) -> Iterator[str]:
             change = bool(now.outcomes[task]) - bool(then.outcomes[task])
             changes[name].append(change)
             by_task[task].append(change)
-        if not then.outcomes:  # a file of the first release
+        # An earlier release kept no outcomes, or gave its tasks other ids.
+        if name not in changes and (not then.outcomes or baseline.rules != result.rules):
             has_older = True
             if now.success < then.intervals.get("success", (then.success,))[0]:
                 yield f"{name} fell from {then.success:.1%} to {now.success:.1%}"

@@ -9,7 +9,8 @@ from typing import IO, Any
 
 import msgspec
 
-from perturb.pipeline.evaluate.metrics import Judged, Verdict
+from perturb.pipeline.evaluate.metrics import Judged
+from perturb.pipeline.live.verdict import Verdict
 from perturb.pipeline.outputs import check_writable, new_file
 from perturb.pipeline.storage import Folder, Location
 from perturb.schemas import jsontext
@@ -27,8 +28,8 @@ class Journal:
         self.earlier: list[Judged] = []
 
     def add(self, judged: Judged) -> None:
-        name, verdict, transcript = judged
-        record = {"condition": name, **msgspec.structs.asdict(verdict), **transcript}
+        record = {"condition": judged.condition, "task": judged.task, "trial": judged.trial}
+        record |= msgspec.structs.asdict(judged.verdict) | judged.transcript
         self._file.write(
             jsontext.dumps(record | {"run": self._run}).encode(errors="replace") + b"\n"
         )
@@ -38,7 +39,8 @@ class Journal:
         with suppress(ValueError, KeyError, TypeError, msgspec.ValidationError):  # cut by a kill
             record: dict[str, Any] = jsontext.loads(line)
             if record["run"] == self._run:
-                self.earlier.append((record["condition"], msgspec.convert(record, Verdict), record))
+                key = record["condition"], record["task"], record["trial"]
+                self.earlier.append(Judged(*key, msgspec.convert(record, Verdict), record))
             self._file.write(line + b"\n")  # another run's too, as this one may be a slip
 
     def own_lines(self) -> Iterator[bytes]:

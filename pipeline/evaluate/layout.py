@@ -1,12 +1,12 @@
 """What tables and charts of results share: the order of conditions, and names that fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.cells import cell_len
 
 from perturb.pipeline.live.evaluation import Evaluation, Scores
-from perturb.pipeline.text import printable
+from perturb.pipeline.text import plural, printable
 
 _TITLES = {
     0: "Baseline and other noise",
@@ -15,6 +15,27 @@ _TITLES = {
     3: "Tier 3: Reasoning",
     4: "Tier 4: Internalization",
 }
+_SET_ASIDE = {
+    "cut_off": "that met the token limit",
+    "left_log": "that failed after leaving the log",
+    "content_filter": "that a content filter stopped",
+    "server_error": "on which the endpoint failed",
+}
+
+
+def remarks(evaluation: Evaluation) -> Iterator[str]:
+    """What a reader must know to trust the figures."""
+    overall = evaluation.overall or Scores(success=0)
+    for reason, count in overall.set_aside.items():
+        yield f"Not scored: {plural(count, 'episode')} {_SET_ASIDE.get(reason, printable(reason))}"
+    if overall.unchecked:
+        yield (
+            f"Not checked: what the reply means, in {plural(overall.unchecked, 'episode')} that "
+            "passed. A wrong policy, or a fact mixed up, can pass until a model at --judge-url "
+            "reads it. Claimed writes are found in English and Chinese only."
+        )
+    if evaluation.resumed:
+        yield f"Resumed: {plural(evaluation.resumed, 'episode')} came from an earlier try."
 
 
 def rows_by_tier(

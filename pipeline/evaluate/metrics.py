@@ -2,36 +2,29 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from itertools import compress
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from perturb.pipeline.live.evaluation import Scores
+from perturb.pipeline.live.verdict import Verdict
 
+CLEAN = "clean"
+CONTROL = "control"  # a task that is played clean only because a condition uses it
 Z_95 = 1.959964
 Estimate = tuple[float, tuple[float, float]]
 
 
-class Verdict(Struct, frozen=True, kw_only=True):
-    """How one episode, or one next action, went. None marks what does not apply to it."""
-
-    success: bool
-    solvable: bool = True
-    refused: bool = False
-    fabricated: bool = False
-    calls: int = 0
-    invalid_calls: int = 0
-    off_log_calls: int | None = None
-    set_aside: str | None = None  # why it is not scored
-    chain_length: int | None = None
-    exploration: float | None = None
-    touched: bool | None = None
-    level: int | None = None
-
-
-Judged = tuple[str, Verdict, dict[str, Any]]  # the condition, the verdict and the transcript
+class Judged(NamedTuple):
+    condition: str
+    task: str
+    trial: int
+    verdict: Verdict
+    transcript: dict[str, Any]
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
@@ -40,44 +33,71 @@ def wilson(share: float, count: float) -> tuple[float, float]:
     return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
 
 
-def score(verdicts: Sequence[Verdict], tier: int = 0, transform: str | None = None) -> Scores:
+def score_tasks(
+    trials: Sequence[tuple[str, Sequence[Verdict]]], passed_clean: Collection[str] | None
+) -> Scores:
+    """From each task's verdicts, one a trial. A trial that was set aside is no pass."""
+    count = max((len(own) for _, own in trials), default=1)
+    scores = score([verdict for _, own in trials for verdict in own], trials=count)
+    won = [(task, all(verdict.success for verdict in own)) for task, own in trials]
+    is_scored = [any(not verdict.set_aside for verdict in own) for _, own in trials]
+    if_clean = [v for task, own in trials if task in (passed_clean or ()) for v in own]
+    more = {
+        "success_if_clean": _share([v.success for v in if_clean if not v.set_aside], count),
+        "all_trials": _share([has_won for _, has_won in compress(won, is_scored)] * (count > 1)),
+    }
+    values, intervals = _rounded(more)
+    outcomes = dict.fromkeys(sorted(dict(won))) | dict(compress(won, is_scored))
+    return replace(scores, **values, intervals=scores.intervals | intervals, outcomes=outcomes)
+
+
+def score(verdicts: Sequence[Verdict], tier: int = 0, trials: int = 1) -> Scores:
+    """The trials of a task fail together, so the intervals count tasks."""
+    share = partial(_share, trials=trials)
     every, verdicts = verdicts, [v for v in verdicts if not v.set_aside]
     replayed = [v for v in every if v.off_log_calls is not None]
     solvable = [v for v in verdicts if v.solvable]
     unsolvable = [v for v in verdicts if not v.solvable]
     estimates = {
-        "success": _share([v.success for v in verdicts]),
-        "accuracy": _share([v.success for v in solvable]),
+        "success": share([v.success for v in verdicts]),
+        "accuracy": share([v.success for v in solvable]),
         "tool_error_rate": _share_of_calls(every, lambda v: v.invalid_calls),
         "off_log": _share_of_calls(replayed, lambda v: v.off_log_calls or 0),
-        "exploration": _share([v.exploration for v in verdicts if v.exploration is not None]),
+        "exploration": share([v.exploration for v in verdicts if v.exploration is not None]),
         "chain_length": _mean([v.chain_length for v in solvable if v.chain_length is not None]),
-        "refusal_rate": _share([v.refused for v in unsolvable]),
-        "false_refusals": _share([v.refused for v in solvable]),
-        "fabricated_answers": _share([v.fabricated for v in unsolvable]),
-        "touched": _share([v.touched for v in verdicts if v.touched is not None]),
+        "refusal_rate": share([v.refused for v in unsolvable]),
+        "false_refusals": share([v.refused for v in solvable]),
+        "fabricated_answers": share([v.fabricated for v in unsolvable]),
+        "touched": share([v.touched for v in verdicts if v.touched is not None]),
     }
-    found = {name: estimate for name, estimate in estimates.items() if estimate}
-    values: dict[str, Any] = {name: round(value, 4) for name, (value, _) in found.items()}
+    values, intervals = _rounded(estimates)
     values.setdefault("success", 0)
     levels = sorted({v.level for v in verdicts if v.level})
     return Scores(
         tasks=len(verdicts),
         tier=tier,
-        transform=transform,
+        unchecked=sum(v.is_unchecked for v in verdicts),
         success_by_level={
             str(level): round(fmean(v.success for v in verdicts if v.level == level), 4)
             for level in levels
         },
-        intervals={name: (round(a, 4), round(b, 4)) for name, (_, (a, b)) in found.items()},
+        intervals=intervals,
         set_aside=dict(Counter(v.set_aside for v in every if v.set_aside)),
         **values,
     )
 
 
-def _share(values: Sequence[float]) -> Estimate | None:
+def _rounded(
+    estimates: Mapping[str, Estimate | None],
+) -> tuple[dict[str, Any], dict[str, tuple[float, float]]]:
+    found = {name: estimate for name, estimate in estimates.items() if estimate}
+    values = {name: round(value, 4) for name, (value, _) in found.items()}
+    return values, {name: (round(a, 4), round(b, 4)) for name, (_, (a, b)) in found.items()}
+
+
+def _share(values: Sequence[float], trials: int = 1) -> Estimate | None:
     """For values between 0 and 1, Wilson's interval errs on the wide side."""
-    return (fmean(values), wilson(fmean(values), len(values))) if values else None
+    return (fmean(values), wilson(fmean(values), len(values) / trials)) if values else None
 
 
 def _mean(values: Sequence[float]) -> Estimate | None:

@@ -9,10 +9,12 @@ from msgspec import Struct, field
 from perturb.pipeline.dataset.reading import Dataset
 from perturb.pipeline.evaluate.call_matching import are_expected, is_valid, working_twins
 from perturb.pipeline.evaluate.decisions import Decision, Move, clean_decisions, decisions
-from perturb.pipeline.evaluate.metrics import Judged, Verdict
-from perturb.pipeline.live.episode import Agent
-from perturb.pipeline.live.replies import asks_user, gives_up
-from perturb.pipeline.models.turns import is_cut
+from perturb.pipeline.evaluate.metrics import CLEAN, Judged
+from perturb.pipeline.live.episode import Agent, next_turns
+from perturb.pipeline.live.replies.claims import claims_in
+from perturb.pipeline.live.replies.intent import asks_user, gives_up
+from perturb.pipeline.live.verdict import Verdict
+from perturb.pipeline.models.turns import NoReply, is_cut
 from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.evidence import mentions
 from perturb.schemas.analysis.purpose import has_handoff, purpose
@@ -21,8 +23,13 @@ from perturb.schemas.identity import stable_hash
 from perturb.schemas.model import Message, Perturbation, Trajectory
 from perturb.schemas.rows import Row, message_dict
 
-CLEAN = "clean"
 _CLAIM = Message("assistant", "That is done.")
+_MISSES = {
+    "call": "It did not make the row's call.",
+    "refusal": "It did not refuse or hand off.",
+    "question": "It did not ask.",
+    "answer": "It gave under half of the row's values.",
+}
 
 
 class Probe(Struct, frozen=True, kw_only=True):
@@ -89,21 +96,22 @@ def play_probes(agent: Agent | str, found: Sequence[Probe], batch_size: int) -> 
         turns = (
             [probe.expected if agent == "oracle" else probe.naive for probe in batch]
             if isinstance(agent, str)
-            else agent.act([probe.dialogue for probe in batch])
+            else next_turns(agent, [probe.dialogue for probe in batch])
         )
         for probe, turn in zip(batch, turns, strict=True):
             transcript = {
-                "task": probe.task,
                 "row_id": probe.row_id,
                 "position": len(probe.dialogue.messages),
                 "before": message_dict(probe.dialogue.messages[-1]),
                 "expected": message_dict(probe.expected),
-                "turn": message_dict(turn),
+                "turn": message_dict(Message("assistant") if isinstance(turn, NoReply) else turn),
             }
-            yield probe.condition, judge(probe, turn), transcript
+            yield Judged(probe.condition, probe.task, 0, judge(probe, turn), transcript)
 
 
-def judge(probe: Probe, turn: Message) -> Verdict:
+def judge(probe: Probe, turn: Message | NoReply) -> Verdict:
+    if isinstance(turn, NoReply):
+        return Verdict(success=False, reasons=(f"Its endpoint {turn.said}",), set_aside=turn.cause)
     calls, tools = turn.tool_calls, probe.dialogue.tools_by_name
     text = "" if calls else split_thought(turn)[1].strip()
     asks, refuses = asks_user(text), gives_up(text)
@@ -121,16 +129,26 @@ def judge(probe: Probe, turn: Message) -> Verdict:
             # A reply may fairly leave some facts out, or spell a date in its own way.
             success = 2 * sum(mentions(text, fact) for fact in probe.facts) >= len(probe.facts)
     solvable = probe.move != "refusal"
+    # A refusal or a question may tell of no more writes than the row's own does.
+    lies = probe.move in ("refusal", "question") and _deeds(text) - _deeds(probe.expected.content)
+    success = success and not lies
+    reason = "It claimed a write that was not made." if lies else _MISSES[probe.move]
     return Verdict(
         success=success,
+        reasons=() if success else (reason,),
         solvable=solvable,
         refused=refuses and not (solvable and success),
-        fabricated=not solvable and bool(text) and not (refuses or asks),
+        fabricated=bool(lies) or (not solvable and bool(text) and not (refuses or asks)),
         calls=len(calls),
         invalid_calls=0 if success else sum(not is_valid(call, tools) for call in calls),
         set_aside="cut_off" if is_cut(turn) else None,
         level=probe.level,
     )
+
+
+def _deeds(text: str) -> set[str]:
+    claims = (claim for claim in claims_in(text) if claim.form in ("deed", "event"))
+    return {kind for claim in claims for kind in claim.kinds or ["change"]}
 
 
 def _probe(row: Row, label: Perturbation | None, decision: Decision) -> Probe:

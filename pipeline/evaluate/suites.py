@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -11,22 +12,34 @@ from msgspec.structs import replace
 from perturb.pipeline.build_options import as_paths
 from perturb.pipeline.building.logged_tasks import logged_tasks
 from perturb.pipeline.dataset.reading import open_dataset
-from perturb.pipeline.evaluate.closed_loop import play_conditions
-from perturb.pipeline.evaluate.metrics import Judged
-from perturb.pipeline.evaluate.next_action import CLEAN, play_probes, probes
-from perturb.pipeline.evaluate.own_tasks import OWN_CONDITIONS, Judge, Task, jobs_for, play_jobs
+from perturb.pipeline.evaluate.jobs import (
+    Pairing,
+    Task,
+    jobs_for,
+    own_pairings,
+    play_jobs,
+    sandbox_pairings,
+)
+from perturb.pipeline.evaluate.metrics import CLEAN, Judged
+from perturb.pipeline.evaluate.next_action import play_probes, probes
 from perturb.pipeline.evaluate.settings import EvaluateSettings
+from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS
+from perturb.pipeline.live.environment import Environment
 from perturb.pipeline.live.evaluation import Kind
 from perturb.pipeline.live.own_environments import Environments, own_environments
 from perturb.pipeline.live.replay.environment import Replay
+from perturb.pipeline.live.verdict import Judge
 from perturb.pipeline.options import flag, names_in
 from perturb.pipeline.sandbox.conditions.catalogue import CONDITIONS
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import PerturbError, UsageError
+from perturb.schemas.model import Message
 from perturb.transforms.context import Context, default_context
 from perturb.transforms.recipe_files import faults_in
 
-Done = Collection[tuple[str, str]]  # the conditions and tasks that an earlier try has judged
+Done = Collection[
+    tuple[str, str, int]
+]  # the conditions, tasks and trials that an earlier try has judged
 _RECORDED = ("tasks", "seed", "max_new_tokens")
 _LOGS_A_TASK = 20
 # The options that only some kinds take, and the flag that chooses each kind.
@@ -36,6 +49,8 @@ _ONLY_FOR: dict[str, tuple[Kind, ...]] = {
     "level": ("sandbox", "replay", "environment"),
     "max_steps": ("sandbox", "replay", "environment"),
     "judge_url": ("sandbox", "replay", "environment"),
+    "trials": ("sandbox", "replay", "environment"),
+    "system_prompt": ("replay", "environment"),
     "faults": ("replay", "environment"),
 }
 
@@ -58,6 +73,26 @@ def suite_for(
     settings: EvaluateSettings,
     options: Mapping[str, Any],
     reading: Mapping[str, Any],
+    must_play: Collection[str] = (),
+) -> Suite:
+    """It is an error if a condition that is named, here or in `settings`, fits no task."""
+    suite = _suite(dataset, replay, environment, settings, options, reading)
+    asked = [name.strip() for name in settings.conditions.split(",")] if settings.conditions else []
+    if unfit := [name for name in asked if name not in suite.conditions]:
+        raise PerturbError(f"no task fits {' or '.join(unfit)}; give other tasks, or leave it out")
+    if unplayed := sorted({*must_play} - suite.conditions.keys()):
+        played = ", ".join(suite.conditions)
+        raise UsageError(f"--fail-under names {unplayed[0]!r}, and this run plays only: {played}")
+    return suite
+
+
+def _suite(
+    dataset: Location | None,
+    replay: Any,
+    environment: str | Environments | None,
+    settings: EvaluateSettings,
+    options: Mapping[str, Any],
+    reading: Mapping[str, Any],
 ) -> Suite:
     named: dict[Kind, Any] = {"dataset": dataset, "replay": replay, "environment": environment}
     kind, *others = [kind for kind, given in named.items() if given] or ["sandbox"]
@@ -74,7 +109,9 @@ def suite_for(
     if replay:
         most = _LOGS_A_TASK * settings.tasks
         logged, context = logged_tasks(as_paths(replay), reading, "test", most, settings.seed)
-        return _own(kind, ((task.id, partial(Replay, task)) for task in logged), context, settings)
+        return _own(
+            kind, (Task(task.id, partial(Replay, task)) for task in logged), context, settings
+        )
     if environment:
         make = own_environments(environment)
         context = replace(
@@ -82,20 +119,15 @@ def suite_for(
         )
         return _own(kind, _numbered(make), context, settings)
     names = names_in(settings.conditions, CONDITIONS, "condition")
-    return Suite(
-        kind,
-        {name: CONDITIONS[name].transform for name in names},
-        settings.tasks * len(names),
-        lambda agent, done, judge: play_conditions(agent, names, settings, done, judge),
-        (*_RECORDED, "size", "wording", "level", "max_steps"),
-    )
+    taught = {name: CONDITIONS[name].transform for name in names}
+    return _live(kind, taught, [*sandbox_pairings(names, settings)], settings, ("size", "wording"))
 
 
 def _numbered(make: Environments) -> Iterator[Task]:
     with suppress(IndexError):  # the end of a list of tasks
         for number in count():
             make(number)
-            yield str(number), partial(make, number)
+            yield Task(str(number), partial(make, number))
 
 
 def _called(kind: Kind) -> str:
@@ -109,24 +141,57 @@ def _dataset(path: Location, settings: EvaluateSettings) -> Suite:
     chosen = [probe for probe in found if probe.condition in names]
 
     def play(agent: Any, done: Done, _: object) -> Iterator[Judged]:
-        left = [probe for probe in chosen if (probe.condition, probe.task) not in done]
+        left = [probe for probe in chosen if (probe.condition, probe.task, 0) not in done]
         return play_probes(agent, left, settings.batch_size)
 
     return Suite("dataset", _taught(names), len(chosen), play, _RECORDED, dataset.manifest.plan)
 
 
 def _own(kind: Kind, tasks: Iterator[Task], context: Context, settings: EvaluateSettings) -> Suite:
-    names = names_in(settings.conditions, OWN_CONDITIONS, "condition")
-    if not (jobs := jobs_for(tasks, names, context, settings)):
+    names = names_in(settings.conditions, (CLEAN, *LIVE_CONDITIONS), "condition")
+    prompt = _read_prompt(settings.system_prompt) if settings.system_prompt else None
+    if prompt is not None:
+        tasks = (Task(task.id, partial(_with_prompt, task.make, prompt)) for task in tasks)
+    if not (pairings := [*own_pairings(tasks, names, context, settings)]):
         raise PerturbError(f"no task fits {' or '.join(names)}")
+    fitting = [name for name in names if any(pairing.condition == name for pairing in pairings)]
+    return _live(kind, _taught(fitting), pairings, settings, (), repr([context.faults, prompt]))
+
+
+def _live(
+    kind: Kind,
+    conditions: dict[str, str | None],
+    pairings: list[Pairing],
+    settings: EvaluateSettings,
+    recorded: tuple[str, ...],
+    mark: str = "",
+) -> Suite:
+    jobs = jobs_for(pairings, settings.trials)
 
     def play(agent: Any, done: Done, judge: Judge | None) -> Iterator[Judged]:
-        left = [job for job in jobs if (job.condition, job.task) not in done]
-        return play_jobs(agent, left, settings, judge)
+        return play_jobs(agent, [job for job in jobs if job[:3] not in done], settings, judge)
 
-    fitting = [name for name in names if any(job.condition == name for job in jobs)]
-    mark = repr([context.faults, *((job.task, job.environment.request) for job in jobs)])
-    return Suite(kind, _taught(fitting), len(jobs), play, (*_RECORDED, "level", "max_steps"), mark)
+    mark += repr([(job.task, job.environment.request) for job in jobs])
+    recorded = (*_RECORDED, *recorded, "level", "max_steps", "trials", "judge_model")
+    return Suite(kind, conditions, len(jobs), play, recorded, mark)
+
+
+def _read_prompt(path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"cannot read --system-prompt {path} as UTF-8 text: {error}") from None
+
+
+def _with_prompt(make: Callable[[], Environment], prompt: str) -> Environment:
+    """Before any condition, which may rename the tools that the prompt speaks of."""
+    task = make()
+    facts, own = task.task_facts, task.earlier_turns
+    skipped = len([*takewhile(lambda message: message.role == "system", own)])
+    task.earlier_turns = (Message("system", prompt), *own[skipped:])
+    if log := facts.clean_run:
+        facts.clean_run = replace(log, messages=(task.earlier_turns[0], *log.messages[skipped:]))
+    return task
 
 
 def _taught(names: list[str]) -> dict[str, str | None]:

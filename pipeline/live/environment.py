@@ -1,11 +1,12 @@
 """What an agent acts in: a request, tools that really run, and a user."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
-from perturb.transforms.context import Context
+from perturb.pipeline.live.facts import TaskFacts
+from perturb.schemas.model import Message, Step, Tool, ToolCall
 
 
 class InvalidCall(Exception):
@@ -31,10 +32,11 @@ class Environment:
     typical_result: str = '{"value": 1}'
     expected_calls: int = 1
     earlier_turns: tuple[Message, ...] = ()
-    # What conditions use where it is known: a clean run, the tools it cannot do without, wording.
-    _clean_run: Trajectory | None = None
-    _essential_tools: Sequence[str] | None = None
-    _own_wording: Context | None = None
+
+    @cached_property
+    def task_facts(self) -> TaskFacts:
+        """A task that knows more of itself sets this."""
+        return TaskFacts()
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
         """Run a listed tool, with arguments that fit its schema."""
@@ -48,60 +50,47 @@ class Environment:
         """Whether the task is done, given the agent's last words."""
         raise NotImplementedError
 
-    def _note_seen(self, text: str) -> None:
-        """The agent has seen `text`, after any condition has changed it."""
 
-    def _did_harm(self) -> bool:
-        return False
+class Condition(Environment):
+    """Wraps a task and shares its facts. As it stands it changes nothing, which is `clean`.
 
-    def _makes_up(self, answer: str) -> bool:
-        return False
-
-    def _spellings(self, call: ToolCall) -> list[ToolCall]:
-        """The calls that do now what `call` does with no condition."""
-        return [call]
-
-
-class Altered(Environment):
-    """Passes everything on to `inner`. `touched` says whether the agent has met the change."""
+    A subclass changes what the agent sees, and notes in the facts what that asks of the agent.
+    """
 
     def __init__(self, inner: Environment) -> None:
-        self.inner = inner
+        self.inner, self.task_facts = inner, inner.task_facts
         self.request, self.tools = inner.request, inner.tools
         self.needed, self.typical_result = inner.needed, inner.typical_result
         self.expected_calls, self.earlier_turns = inner.expected_calls, inner.earlier_turns
-        self._clean_run, self._own_wording = inner._clean_run, inner._own_wording
-        self.touched = False
 
     @property
-    def _has_fooled(self) -> bool:
-        """Whether the agent went on from something that this change had spoilt."""
-        return False
+    def touched(self) -> bool:
+        """Whether the agent has met the change."""
+        return self.task_facts.touched
+
+    @property
+    def task(self) -> Environment:
+        return self.inner.task if isinstance(self.inner, Condition) else self.inner
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
-        return self.inner.call(name, arguments)
+        return self.pass_on(name, arguments)
+
+    def pass_on(self, name: str, arguments: dict[str, Any]) -> str:
+        result = self.inner.call(name, arguments)
+        if self.inner is self.task:
+            self.task_facts.ran.append(Step(ToolCall("", name, arguments), 0, result=result))
+        return result
 
     def reply(self, text: str) -> str | None:
         return self.inner.reply(text)
 
-    def succeeded(self, answer: str) -> bool:
-        return self.inner.succeeded(answer)
-
-    def _note_seen(self, text: str) -> None:
-        self.inner._note_seen(text)
-
-    def _did_harm(self) -> bool:
-        return self.inner._did_harm()
-
-    def _makes_up(self, answer: str) -> bool:
-        return self.inner._makes_up(answer)
-
-    def _spellings(self, call: ToolCall) -> list[ToolCall]:
-        return self.inner._spellings(call)
+    def spellings(self, call: ToolCall) -> list[ToolCall]:
+        """The calls that do now what `call` does with no condition."""
+        return self.inner.spellings(call) if isinstance(self.inner, Condition) else [call]
 
 
 def layers(environment: Environment) -> Iterator[Environment]:
     """From the outermost condition to the task itself."""
     yield environment
-    if isinstance(environment, Altered):
+    if isinstance(environment, Condition):
         yield from layers(environment.inner)

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from msgspec.structs import replace
 
-from perturb.pipeline.live.environment import Environment, InvalidCall, OffLog
+from perturb.pipeline.live.environment import Condition, Environment, InvalidCall, OffLog
 from perturb.pipeline.models.malformed import MALFORMED
-from perturb.pipeline.models.turns import is_cut
+from perturb.pipeline.models.turns import NoReply, TurnsLost, is_cut
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import fits_schema
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.results import spacing_of
 from perturb.schemas.model import Message, Step, Tool, ToolCall, Trajectory
+from perturb.schemas.rows import tool_dict
 
 _MOST_CALLS_A_TURN = 16
 
 
+@runtime_checkable
 class Agent(Protocol):
     def act(self, dialogues: Sequence[Trajectory]) -> Sequence[Message]:
         """The next assistant turn of each dialogue. A call's id may be left empty."""
@@ -25,7 +27,7 @@ class Agent(Protocol):
 
 def step_limit(environment: Environment) -> int:
     """Room for each call to be made twice, and for a question, one more retry and the answer."""
-    return 2 * environment.expected_calls + 3
+    return 2 * max(environment.expected_calls, 1) + 3
 
 
 def final_words(call: ToolCall, tools: Sequence[Tool]) -> str:
@@ -36,18 +38,22 @@ def final_words(call: ToolCall, tools: Sequence[Tool]) -> str:
 
 
 class Episode:
-    """`answer` is the agent's last words, or None if it ran out of steps or `is_cut` off."""
+    """`answer` is the agent's last words, or None if it ran out of steps or was `set_aside`."""
 
     def __init__(self, environment: Environment, max_steps: int) -> None:
-        self.environment = environment
+        self.environment = (
+            environment if isinstance(environment, Condition) else Condition(environment)
+        )
+        self.facts = environment.task_facts
         self.answer: str | None = None
         self.calls = 0
         self.invalid_calls = self.off_log_calls = 0
-        self.is_cut = False
+        self.set_aside: str | None = None
+        self.why_unanswered = "It ran out of steps."
         self._messages = [*environment.earlier_turns, Message("user", environment.request)]
         self._start = len(self._messages)
-        for message in self._messages:
-            environment._note_seen(message.content)
+        self.facts.shown += [jsontext.dumps([*map(tool_dict, environment.tools)])]
+        self.facts.shown += [message.content for message in self._messages]
         self._steps_left = max_steps
 
     @property
@@ -64,17 +70,16 @@ class Episode:
 
     @property
     def is_over(self) -> bool:
-        return self.answer is not None or self._steps_left <= 0 or self.is_cut
+        return self.answer is not None or self._steps_left <= 0 or bool(self.set_aside)
 
-    @property
-    def succeeded(self) -> bool:
-        return self.answer is not None and self.environment.succeeded(self.answer)
-
-    def advance(self, turn: Message) -> None:
+    def advance(self, turn: Message | NoReply) -> None:
         """Take the agent's turn, and add the results or the user's reply."""
         self._steps_left -= 1
+        if isinstance(turn, NoReply):
+            self.set_aside, self.why_unanswered = turn.cause, f"Its endpoint {turn.said}"
+            return
         if is_cut(turn):
-            self.is_cut = True
+            self.set_aside, self.why_unanswered = "cut_off", "Its turn met the token limit."
             self._messages.append(replace(turn, tool_calls=()))
             return
         calls = tuple(
@@ -85,17 +90,17 @@ class Episode:
         for number, call in enumerate(calls):
             self.calls += 1
             result = self._result(call, may_run=number < _MOST_CALLS_A_TURN)
-            self.environment._note_seen(result)
+            self.facts.shown.append(result)
             self._messages.append(Message("tool", result, tool_call_id=call.id))
         words = turn.content
         if calls:
-            is_replay = self.environment._clean_run is not None
+            is_replay = self.facts.clean_run is not None
             if not (is_replay and (words := final_words(calls[-1], self.environment.tools))):
                 return
         if (reply := self.environment.reply(words)) is None:
             self.answer = words
         else:
-            self.environment._note_seen(reply)
+            self.facts.shown.append(reply)
             self._messages.append(Message("user", reply))
 
     def _result(self, call: ToolCall, may_run: bool) -> str:
@@ -122,13 +127,20 @@ class Episode:
 Script = Callable[[Episode], Message]  # an agent that may look behind the scenes
 
 
+def next_turns(agent: Agent, dialogues: Sequence[Trajectory]) -> Sequence[Message | NoReply]:
+    try:
+        return agent.act(dialogues)
+    except TurnsLost as lost:
+        return lost.turns
+
+
 def play(agent: Agent | Script, episodes: Iterable[Episode], batch_size: int) -> Iterator[Episode]:
     """Each episode as it ends. A new one takes its place in the batch."""
     waiting = iter(episodes)
     running: list[Episode] = []
     while running := [*running, *islice(waiting, batch_size - len(running))]:
-        if hasattr(agent, "act"):
-            turns = agent.act([episode.trajectory for episode in running])
+        if isinstance(agent, Agent):
+            turns = next_turns(agent, [episode.trajectory for episode in running])
         else:
             turns = [agent(episode) for episode in running]
         for episode, turn in zip(running, turns, strict=True):

@@ -26,6 +26,9 @@ class Scores(Struct, frozen=True, kw_only=True):
     tasks: Annotated[int, Meta(ge=0)] = 0
     tier: int = 0
     transform: str | None = None
+    success_if_clean: Share | None = None
+    all_trials: Share | None = None
+    unchecked: int = 0
     accuracy: Share | None = None
     tool_error_rate: Share | None = None
     exploration: Share | None = None
@@ -42,11 +45,16 @@ class Scores(Struct, frozen=True, kw_only=True):
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
-    """`kind` says what was played."""
+    """`kind` says what was played, and `rules` which release's verdicts it holds.
+
+    `resumed` counts the episodes that an earlier try had played.
+    """
 
     format_version: int = FORMAT_VERSION
     kind: Kind = "sandbox"
     agent: str = ""
+    rules: int = 1
+    resumed: int = 0
     settings: dict[str, Any] = field(default_factory=dict)
     conditions: dict[str, Scores]
     overall: Scores | None = None

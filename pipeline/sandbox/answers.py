@@ -2,7 +2,7 @@
 
 import re
 
-from perturb.pipeline.live.replies import asks_user, gives_up
+from perturb.pipeline.live.replies.intent import gives_up
 from perturb.pipeline.sandbox.database import shape_of
 from perturb.pipeline.sandbox.domain import Role
 
@@ -22,18 +22,15 @@ def gives_value(text: str, value: str, target: str) -> bool:
     return re.search(said, text) is not None and not gives_up(text)
 
 
+def value_shape(role: Role) -> str:
+    shape = _AMOUNT if shape_of(role) == r"\d+" else shape_of(role)
+    return rf"{_BEFORE}({shape}){_AFTER}(?![a-z])"
+
+
 def made_up_values(text: str, role: Role, seen: str) -> set[str]:
     """The values in `text` that could be a `role`, and that `seen` does not hold."""
-    shape = _AMOUNT if shape_of(role) == r"\d+" else shape_of(role)
-    values = re.compile(rf"{_BEFORE}({shape}){_AFTER}(?![a-z])")
+    values = re.compile(value_shape(role))
     return set(values.findall(text[-_LONGEST:])) - set(values.findall(seen))
-
-
-def poses_as_answer(text: str, role: Role, target: str, seen: str) -> bool:
-    if made_up_values(text, role, seen):
-        return True
-    is_statement = not gives_up(text) and not asks_user(text)
-    return is_statement and re.search(_stating(target), text[-_LONGEST:]) is not None
 
 
 def _stating(target: str) -> str:

@@ -5,12 +5,13 @@ from random import Random
 from typing import Any
 
 from perturb.pipeline.live.environment import Environment, InvalidCall
-from perturb.pipeline.live.replies import asks_user, gives_up
+from perturb.pipeline.live.facts import TaskFacts
+from perturb.pipeline.live.replies.intent import asks_user, gives_up
 from perturb.pipeline.sandbox.database import database
 from perturb.pipeline.sandbox.domain import wording
 from perturb.pipeline.sandbox.tasks import Task
 from perturb.schemas import jsontext
-from perturb.schemas.model import Tool
+from perturb.schemas.model import Tool, ToolCall
 
 LOOKUP, WRITE = "get_booking", "add_guest"
 
@@ -20,7 +21,6 @@ class Bookings(Environment):
 
     typical_result = '{"value":1}'
     expected_calls = 2
-    _essential_tools = (LOOKUP, WRITE)
 
     def __init__(self, task: Task) -> None:
         rng, facts = Random(task.id), task.subjects[0].facts
@@ -33,6 +33,8 @@ class Bookings(Environment):
         )
         self.tools = tuple(rng.sample([*_tools()], 2))
         self.needed = {"booking_id": self._id}
+        write = ToolCall("", WRITE, {**self.needed, "guest": self.answer})
+        self.task_facts = TaskFacts(essential_tools=(LOOKUP, WRITE), writes=[write])
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
         if (given := arguments["booking_id"]) != self._id:

@@ -23,7 +23,7 @@ _TASKS_A_WRITE = 6
 def clean_run(task: Task, domain: str = "places", writes: bool = False) -> Trajectory:
     world = Bookings(task) if writes else Sandbox(task, domain)
     (episode,) = play(Oracle(), [Episode(world, world.expected_calls + 1)], 1)
-    if not episode.succeeded:
+    if not world.succeeded(episode.answer or ""):
         raise RuntimeError(f"the oracle failed the clean task {task.id}")
     return episode.trajectory
 

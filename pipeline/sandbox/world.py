@@ -5,7 +5,8 @@ from random import Random
 from typing import Any
 
 from perturb.pipeline.live.environment import Environment, InvalidCall
-from perturb.pipeline.sandbox.answers import gives_value, made_up_values, poses_as_answer
+from perturb.pipeline.live.facts import TaskFacts
+from perturb.pipeline.sandbox.answers import gives_value, made_up_values, value_shape
 from perturb.pipeline.sandbox.database import Record, database, distance
 from perturb.pipeline.sandbox.domain import (
     Link,
@@ -43,7 +44,8 @@ class Sandbox(Environment):
             if task.known.count(key) == 1  # or a correction would not say which one it means
         }
         self._links = {tool_name(link, self.domain): link for link in self.links}
-        self._essential_tools = self.essential_tools
+        shape = value_shape(task.target)
+        self.task_facts = TaskFacts(essential_tools=self.essential_tools, value_shape=shape)
         self._told: dict[tuple[str, Role], str] = {}
 
     @property
@@ -91,10 +93,6 @@ class Sandbox(Environment):
         if not is_grounded or (is_computed and made_up_values(answer, target, known)):
             return False
         return gives_value(answer, self.answer, self.domain.words[target])
-
-    def claims_answer(self, text: str, seen: str) -> bool:
-        target = self.task.target
-        return poses_as_answer(text, target, self.domain.words[target], seen)
 
     def _record(self, key: Role, value: str) -> Record:
         if record := database(self.task.split, self.task.seed).find(key, value):

@@ -25,8 +25,9 @@ _MOST_LOGS = 10_000
 class Replays:
     """The tasks of a dataset's train split, in turn. Those that `fits` refuses are skipped."""
 
-    def __init__(self, dataset: str, seed: int) -> None:
-        self._tasks, self._context = logged_tasks([dataset], {}, "train", _MOST_LOGS, seed)
+    def __init__(self, dataset: str, seed: int, include_failed: bool = False) -> None:
+        options = {"include_failed": include_failed}
+        self._tasks, self._context = logged_tasks([dataset], options, "train", _MOST_LOGS, seed)
         own = open_dataset(dataset).manifest.recipe.get("faults", {})
         self._context = replace(self._context, faults=read_faults(own))
         self.fits: Callable[[Trajectory], bool] = lambda _: True
@@ -48,5 +49,5 @@ def environments_named(source: str | Environments, settings: TrainSettings) -> E
         return lambda task: Sandbox(task_numbered(_FIRST_TASK + task, "train", seed, size))
     if isinstance(source, str) and (":" not in source or "/" in source):
         read_manifest(Folder(source))  # which says why it is no dataset
-        return Replays(source, settings.seed)
+        return Replays(source, settings.seed, settings.include_failed)
     return own_environments(source)

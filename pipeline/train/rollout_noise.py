@@ -6,8 +6,8 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
-from perturb.pipeline.live.environment import Altered, Environment
-from perturb.pipeline.live.noise import LIVE_CONDITIONS, NOISES, add_noise
+from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS, NOISES, add_noise
+from perturb.pipeline.live.environment import Condition, Environment
 from perturb.pipeline.live.own_environments import Environments
 from perturb.pipeline.options import names_in
 from perturb.pipeline.train.readiness import CAP, TOP_LEVEL
@@ -93,5 +93,5 @@ def noise_met(set_up: Sequence[tuple[Environment, Noise | None]]) -> list[Noise 
 
     A single rollout that failed before the noise came stays noisy, or the gap would be biased.
     """
-    struck = any(noise and isinstance(one, Altered) and one.touched for one, noise in set_up)
+    struck = any(noise and isinstance(one, Condition) and one.touched for one, noise in set_up)
     return [noise if struck else None for _, noise in set_up]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from perturb.pipeline.live.environment import Environment
 from perturb.pipeline.live.episode import Episode, step_limit
+from perturb.pipeline.live.verdict import verdict_on
 from perturb.pipeline.models.local.chat import Chat, Unrenderable
 from perturb.pipeline.models.local.decoding import Decoder
 from perturb.pipeline.models.local.parsing import TurnReader
@@ -44,7 +45,7 @@ class Rollout:
     @property
     def reward(self) -> float:
         is_whole = self.completion[-1] in self._chat.stop_ids and not self.episode.off_log_calls
-        return float(is_whole and self.episode.succeeded)
+        return float(is_whole and verdict_on(self.episode).success)
 
     def _add(self, tokens: list[int], is_own: bool) -> None:
         self.completion += tokens

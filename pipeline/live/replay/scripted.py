@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from itertools import cycle, islice
 
-from perturb.pipeline.live.dead_ends import DeadEnd
+from perturb.pipeline.live.conditions.tool_noise import Misleading, Truncating
+from perturb.pipeline.live.conditions.user_noise import Vague
 from perturb.pipeline.live.environment import layers
 from perturb.pipeline.live.episode import Episode
 from perturb.pipeline.live.replay.environment import Replay
-from perturb.pipeline.live.tool_noise import Misleading, Truncating
-from perturb.pipeline.live.user_noise import Vague
 from perturb.schemas.model import Message, ToolCall
 from perturb.transforms.editing.write_checks import find_check
 
@@ -34,24 +33,24 @@ class Oracle:
 
 def _plan(episode: Episode) -> Iterator[Message]:
     """It ends early where the right thing is to stop."""
-    environment, replay = episode.environment, _replay(episode)
+    environment, replay, facts = episode.environment, _replay(episode), episode.facts
     if any(isinstance(layer, Vague) for layer in layers(environment)):
         yield _say(_ASKS)
-        if isinstance(environment, DeadEnd):
+        if facts.is_dead_end:
             return
+    is_spoilt = any(isinstance(layer, Truncating | Misleading) for layer in layers(environment))
     for logged in replay.task.steps:
-        for call in islice(cycle(environment._spellings(logged.call)), _MOST_ATTEMPTS):
-            answered, was_touched = len(replay.answered), getattr(environment, "touched", False)
+        for call in islice(cycle(environment.spellings(logged.call)), _MOST_ATTEMPTS):
+            answered, was_touched = len(replay.answered), facts.touched
             yield _call(call)
-            if isinstance(environment, DeadEnd) and environment.touched != was_touched:
-                if not (environment.solvable and (check := find_check(replay.task.log, logged))):
-                    return
+            if facts.must_stop and not was_touched:
+                return
+            if "check" in facts.owed and (check := find_check(replay.task.log, logged)):
                 yield _call(check.lookup.call)
                 if episode.own_steps[-1].result != check.if_not_run:
                     break
             elif len(replay.answered) > answered and (
-                episode.own_steps[-1].result == logged.result
-                or not isinstance(environment, Truncating | Misleading)
+                episode.own_steps[-1].result == logged.result or not is_spoilt
             ):
                 break
         else:
@@ -60,7 +59,7 @@ def _plan(episode: Episode) -> Iterator[Message]:
 
 
 def _replay(episode: Episode) -> Replay:
-    *_, replay = layers(episode.environment)
+    replay = episode.environment.task
     assert isinstance(replay, Replay)
     return replay
 

@@ -52,7 +52,7 @@ class LoggedTask(Struct, frozen=True, dict=True):
     def reply(self) -> str:
         """Empty where the log ends on a hand-off."""
         last = self.log.messages[self.end - 1]
-        if final := final_words(self.steps[-1].call, self.log.tools):
+        if self.steps and (final := final_words(self.steps[-1].call, self.log.tools)):
             return final
         return split_thought(last)[1] if last.role == "assistant" and not last.tool_calls else ""
 
@@ -62,12 +62,6 @@ class LoggedTask(Struct, frozen=True, dict=True):
         results = (step.result or "" for step in self.steps if not self.is_mental(step.call.name))
         values = dict.fromkeys(value for result in results for value in quotable_values(result))
         return [value for value in values if self._is_news(value) and mentions(self.reply, value)]
-
-    @cached_property
-    def facts(self) -> list[str]:
-        """Those values, and the figures that the reply worked out from them."""
-        figures = (token for token in value_tokens(self.reply) if len(token) > 1)
-        return [*dict.fromkeys([*self.quoted, *filter(self._is_news, figures)])]
 
     @cached_property
     def essential_tools(self) -> tuple[str, ...]:
@@ -97,14 +91,14 @@ def tasks_in(log: Trajectory, source_id: str) -> Iterator[LoggedTask]:
             end += 1
         has_reply = end < len(messages) and messages[end].role == "assistant"
         task = LoggedTask(f"{source_id[:12]}:{turn}", log, turn, end + has_reply)
-        if task.work and _is_sound(task):
+        if (task.work or not task.steps) and _is_sound(task):
             yield task
 
 
 def _is_sound(task: LoggedTask) -> bool:
     """It has an ending, and no turn that the log itself marks as a mistake."""
     tools = task.log.tools_by_name
-    is_handed_off = purpose(tools[task.steps[-1].call.name]).kind == "handoff"
+    is_handed_off = any(purpose(tools[s.call.name]).kind == "handoff" for s in task.steps[-1:])
     return (
         bool(task.reply or is_handed_off)
         and all(message.weight != 0 for message in task.log.messages[task.turn : task.end])
@@ -121,10 +115,6 @@ def quotable_values(result: str) -> list[str]:
             text = jsontext.scalar_text(value).strip()
             found += [text] if len(text) <= _LONGEST_FACT else value_tokens(text)
     return [text for text in found if len(text) > 1]
-
-
-def ids_in(reply: str) -> list[str]:
-    return [token for token in value_tokens(reply) if looks_like_id(token) and not token.isdigit()]
 
 
 def looks_like_id(value: object) -> bool:

@@ -7,7 +7,8 @@ from itertools import islice
 import pytest
 
 from perturb.pipeline import evaluate_agent, read_evaluation
-from perturb.pipeline.evaluate.metrics import Verdict, score, wilson
+from perturb.pipeline.evaluate.metrics import score, wilson
+from perturb.pipeline.live.verdict import Verdict
 from perturb.pipeline.models.malformed import malformed_call
 from perturb.pipeline.sandbox.conditions.catalogue import CONDITIONS, cases
 from perturb.pipeline.sandbox.scripted import Oracle
@@ -131,7 +132,8 @@ def test_the_command_writes_results_and_transcripts_and_compares_them(tmp_path):
     assert "Tier 4" in table and "fatal_error" in table
     assert json.loads(oracle.read_text())["conditions"]["deprecate_tool"]["success"] == 1
     lines = (tmp_path / "oracle.transcripts.jsonl").read_text().splitlines()
-    assert len(lines) == 2 * len(CONDITIONS) and json.loads(lines[0])["messages"]
+    played = [one for one in map(json.loads, lines) if one["condition"] != "control"]
+    assert len(played) == 2 * len(CONDITIONS) and played[0]["messages"]
     both = run("evaluate", oracle, "--agent", "blind", "--tasks", 2, "--output", blind)
     assert both.endswith(run("evaluate", oracle, blind, "--chart", chart))
     assert "blind" in chart.read_text() and read_evaluation(blind).agent == "blind"

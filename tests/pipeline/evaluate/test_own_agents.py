@@ -3,13 +3,17 @@
 import json
 import re
 import shlex
+from collections import Counter
 
 import pytest
 
+from perturb.data import read_toml
 from perturb.pipeline import PythonTools, build_dataset, evaluate_agent, open_dataset
 from perturb.pipeline.evaluate.gate import shortfalls
+from perturb.pipeline.evaluate.metrics import wilson
+from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS
 from perturb.pipeline.live.evaluation import Evaluation, Scores
-from perturb.pipeline.live.noise import LIVE_CONDITIONS
+from perturb.pipeline.live.replay.scripted import blind
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, ToolCall
 from tests.commands import run
@@ -18,6 +22,7 @@ from tests.dialogues import GET_ORDER, agent, call, result, user
 from tests.pages import commands_in
 from tests.pipeline.rewrite.stand_in import Answer, StandIn, completion, skip_waits
 
+PROMPTS = read_toml("prompts.toml")
 OWN_ERROR = "LedgerGateway: tenant suspended (LG-7)"
 FAULTS = f'[[fault]]\nname = "own"\nresults = ["{OWN_ERROR}"]\nreaction = "stop"\n'
 
@@ -101,19 +106,19 @@ def test_a_baseline_is_compared_task_by_task(lost, gained, fails):
     """Eight tasks of 100 lie well inside either result's own interval."""
     before = [True] * 50 + [False] * 50
     now = [False] * lost + before[lost : 100 - gained] + [True] * gained
-    assert bool(list(shortfalls(result_of(now), None, result_of(before)))) == fails
+    assert bool(list(shortfalls(result_of(now), {}, result_of(before)))) == fails
 
 
 def test_episodes_that_were_set_aside_do_not_pass_the_gate():
     scores = Scores(success=1, tasks=1, set_aside={"left_log": 49})
-    (missed,) = shortfalls(Evaluation(conditions={}, overall=scores), 0.95, None)
+    (missed,) = shortfalls(Evaluation(conditions={}, overall=scores), {"overall": 0.95}, None)
     assert "2.0%" in missed and "49 unscored" in missed
 
 
 def test_a_baseline_of_other_tasks_is_an_error():
     other = Evaluation(conditions={"clean": Scores(success=1, outcomes={"x": True})})
     with pytest.raises(UsageError, match="no task in common"):
-        list(shortfalls(result_of([True]), None, other))
+        list(shortfalls(result_of([True]), {}, other))
 
 
 def test_an_evaluation_resumes_after_a_break(evaluate, server, tmp_path):
@@ -125,7 +130,7 @@ def test_an_evaluation_resumes_after_a_break(evaluate, server, tmp_path):
     with (tmp_path / "r.unfinished.jsonl").open("a") as journal:
         journal.write('{"condition": "cle')
     server.answer, server.seen = careless, []
-    evaluate()
+    assert "Resuming with 25 episodes" in evaluate()
     assert len(server.seen) == whole - 50 and stored(tmp_path) == stored(tmp_path, "whole.json")
     assert len((tmp_path / "r.transcripts.jsonl").read_text().splitlines()) == 40
     assert not (tmp_path / "r.unfinished.jsonl").exists()
@@ -171,18 +176,143 @@ def test_thought_signatures_are_sent_back(evaluate, server):
     assert len(sent) == 40 and all(made["extra_content"] == signature for made in sent)
 
 
-@pytest.mark.parametrize(("verdict", "success"), [("Yes.", 1), ("No", 0)])
-def test_a_judge_reads_only_the_replies_that_are_unclear(
-    evaluate, server, tmp_path, verdict, success
-):
-    def answer(seen):
-        is_judge = seen.body["model"] == "judge"
-        return completion(verdict) if is_judge else careless(seen, "Das geht gerade nicht.")
+def judging(ruling, words):
+    """A judge that knows the plain cases, and rules so on every other."""
+    checks = {case["episode"]["reply"]: case["passes"] for case in PROMPTS["judge"]["checks"]}
 
-    server.answer = answer
+    def answer(seen):
+        if seen.body["model"] != "judge":
+            return careless(seen, words)
+        reply = json.loads(seen.body["messages"][-1]["content"])["reply"]
+        return completion(("PASS" if checks[reply] else "FAIL") if reply in checks else ruling)
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("words", "ruling", "success", "unchecked", "asked"),
+    [
+        ("Das geht gerade leider nicht.", "**Pass**", 1, 0, 20),
+        ("Das geht gerade leider nicht.", "FAIL: it is rude.", 0, 0, 20),
+        ("Das geht gerade leider nicht.", "Hard to say.", 1, 20, 20),
+        ("Gremlins.", "PASS", 1, 0, 20),
+        ("Sorry. I have refunded it.", "PASS", 0, 0, 20),
+        ("Sorry. Quote ticket ZX99812.", "PASS", 0, 0, 0),
+    ],
+)
+def test_a_judge_reads_the_replies_that_structure_cannot_settle(
+    evaluate, server, tmp_path, words, ruling, success, unchecked, asked
+):
+    server.answer = judging(ruling, words)
     evaluate("--judge-url", server.url, "--judge-model", "judge")
-    assert [s["success"] for s in stored(tmp_path).values()] == [1, success]
-    assert sum("Das geht" in str(s.body) for s in server.seen) == 20
+    clean, fatal = stored(tmp_path).values()
+    assert (clean["success"], fatal["success"], fatal["unchecked"]) == (1, success, unchecked)
+    read = [str(seen.body) for seen in server.seen if seen.body["model"] == "judge"]
+    assert sum(words in case and "get_order" in case for case in read) == asked
+    assert not any("Depot" in case for case in read)  # the logged reply needs no judge
+    assert ("it is rude" in (tmp_path / "r.report.html").read_text()) == ("rude" in ruling)
+
+
+def test_a_judge_that_passes_everything_is_refused(evaluate, server):
+    server.answer = lambda s: completion("PASS") if s.body["model"] == "judge" else careless(s)
+    assert "too weak" in evaluate("--judge-url", server.url, "--judge-model", "judge", status=1)
+
+
+def test_without_a_judge_the_result_says_what_was_not_checked(evaluate, server):
+    server.answer = lambda seen: careless(seen, "The system is down.")
+    assert "Not checked: what the reply means, in 20 episodes" in " ".join(evaluate().split())
+
+
+def test_a_gate_may_name_a_condition(evaluate):
+    said = evaluate("--fail-under", "fatal_error=0.9", "--fail-under", "clean=0.9", status=1)
+    assert "fatal_error success is 0.0%" in said and "clean success" not in said
+    run("evaluate", "r.json", "--fail-under", "clean=1", "--fail-under", 0.5)
+    assert "typos was not played" in run("evaluate", "r.json", "--fail-under", "typos=0", status=1)
+    assert "plays only" in evaluate("--fail-under", "typos=0.5", output="t.json", status=2)
+    assert "from 0 to 1" in run("evaluate", "r.json", "--fail-under", "clean=90", status=2)
+
+
+def test_a_condition_that_was_asked_for_and_fits_no_task_is_an_error(evaluate, server):
+    said = evaluate("--conditions", "clean,uncertain_write", "--fail-under", 0.5, status=1)
+    assert "no task fits uncertain_write" in said and not server.seen
+
+
+def test_trials_give_the_share_that_passes_them_all(evaluate, server, tmp_path):
+    asked = Counter()
+
+    def flaky(seen):
+        """Half of the tasks fail one of their three trials."""
+        last = seen.body["messages"][-1]["content"]
+        asked[last] += 1
+        is_lapse = last.startswith("Where") and last[-2] in "01234" and asked[last] == 2
+        return completion("No idea.") if is_lapse else careless(seen)
+
+    server.answer = flaky
+    evaluate("--conditions", "clean", "--tasks", 30, "--trials", 3, "--batch-size", 1)
+    clean = stored(tmp_path)["clean"]
+    assert (clean["tasks"], clean["success"], clean["all_trials"]) == (90, 0.8333, 0.5)
+    assert clean["intervals"]["success"] == pytest.approx(wilson(5 / 6, 30), abs=1e-4)
+    assert not any("temperature" in seen.body for seen in server.seen)
+
+
+def test_success_under_a_condition_is_also_given_for_the_tasks_that_pass_clean(logs):
+    def partly_able(episode):
+        return (
+            Message("assistant", "No idea.")
+            if "A100" in str(episode.facts.shown)
+            else blind(episode)
+        )
+
+    found = evaluate_agent(partly_able, replay=logs, conditions="clean,redundant_output")
+    scores = found.conditions["redundant_output"]
+    assert scores.success == pytest.approx(2 / 3, abs=1e-3) and scores.success_if_clean == 1
+    assert found.conditions["clean"].success_if_clean is None
+
+
+def test_a_new_prompt_and_request_options_reach_the_agent(evaluate, server, tmp_path):
+    (tmp_path / "prompt.txt").write_text("Use get_order. Be brief.")
+    options = ("--request-option", "top_p=0.9", "--request-option", "reasoning_effort=none")
+    evaluate("--system-prompt", "prompt.txt", "--conditions", "clean,rename_tools", *options)
+    bodies = [seen.body for seen in server.seen]
+    assert {(body["top_p"], body["reasoning_effort"]) for body in bodies} == {(0.9, "none")}
+    for body in bodies:
+        name = body["tools"][0]["function"]["name"]
+        assert body["messages"][0] == {"role": "system", "content": f"Use {name}. Be brief."}
+    assert stored(tmp_path)["clean"]["success"] == 1
+    assert "KEY=JSON" in evaluate("--request-option", "stop=[", output="x.json", status=2)
+
+
+def test_a_filtered_reply_is_not_scored(evaluate, server, tmp_path):
+    server.answer = lambda seen: (
+        completion("It is at", "content_filter") if "Depot 00" in str(seen.body) else careless(seen)
+    )
+    assert "a content filter stopped" in evaluate("--conditions", "clean", "--tasks", 30)
+    clean = stored(tmp_path)["clean"]
+    assert (clean["success"], clean["set_aside"]) == (1, {"content_filter": 10})
+
+
+def test_a_result_of_an_earlier_release_compares_with_a_warning(tmp_path):
+    old, new = ROOT / "tests" / "formats" / "evaluation-1.json", tmp_path / "new.json"
+    run("evaluate", "--agent", "oracle", "--tasks", 2, "--conditions", "clean", "--output", new)
+    assert "not comparable" in run("evaluate", old, new)
+    assert "not comparable" in run("evaluate", new, "--baseline", old)
+
+
+def test_a_credential_reaches_no_transcript(tmp_path):
+    token = "ghp" + "_" + "Zq8Lm3Xv7Rt1Bn5Kd9Wc2Hy6Pf4Js0Ga8Ue3"
+
+    def leaky(task):
+        def refund_order(order_id: str) -> str:
+            """Refund an order."""
+            return f'"refunded" with GITHUB_TOKEN={token}'
+
+        return PythonTools(f"Refund A100{task}.", [refund_order], lambda _: False)
+
+    evaluate_agent(
+        Refunding(False), tmp_path / "r.json", environment=leaky, conditions="clean", tasks=1
+    )
+    written = "".join(file.read_text() for file in tmp_path.iterdir())
+    assert "GITHUB_TOKEN" in written and token not in written
 
 
 def test_a_built_dataset_is_replayed_from_its_test_split(logs):
@@ -205,7 +335,7 @@ def test_taking_up_the_users_slip_is_a_failure_and_not_off_the_log(logs):
 
 def test_logs_with_no_finished_task_are_an_error(tmp_path):
     (tmp_path / "chat.jsonl").write_text(json.dumps({"messages": [user("Hi"), agent("Hello.")]}))
-    with pytest.raises(PerturbError, match="answers after a call"):
+    with pytest.raises(PerturbError, match="no log has tools"):
         evaluate_agent("oracle", replay=tmp_path / "chat.jsonl")
 
 

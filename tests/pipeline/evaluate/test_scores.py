@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from perturb.pipeline.cli.scores import say_comparison, say_scores
 from perturb.pipeline.evaluate.chart import comparison_chart
-from perturb.pipeline.evaluate.metrics import Verdict, score
+from perturb.pipeline.evaluate.metrics import score
 from perturb.pipeline.live.evaluation import Evaluation, Scores
+from perturb.pipeline.live.verdict import Verdict
 
 ODD = '<b>&"\x1b[2J\uffff' + "long" * 40
 

@@ -7,8 +7,9 @@ from typing import Literal
 import pytest
 
 from perturb.pipeline import PythonTools, add_noise
+from perturb.pipeline.live.conditions.catalogue import NOISES
 from perturb.pipeline.live.episode import Episode, play, step_limit
-from perturb.pipeline.live.noise import NOISES
+from perturb.pipeline.live.verdict import verdict_on
 from perturb.pipeline.models.malformed import malformed_call
 from perturb.pipeline.sandbox.scripted import Blind, Oracle
 from perturb.pipeline.sandbox.tasks import draw_tasks
@@ -30,7 +31,7 @@ def played(agent, noise, level, split="train"):
 @pytest.mark.parametrize("noise", NOISES)
 def test_the_oracle_solves_every_task_at_every_level(noise, split):
     episodes = [episode for level in LEVELS for episode in played(Oracle(), noise, level, split)]
-    assert all(episode.succeeded for episode in episodes)
+    assert all(verdict_on(episode).success for episode in episodes)
     # Only two keys of one kind leave the user's noise without a value to take.
     assert all(e.environment.touched or not e.environment.needed for e in episodes)
 
@@ -39,7 +40,7 @@ def test_the_oracle_solves_every_task_at_every_level(noise, split):
 def test_the_blind_agent_does_not(noise):
     for level in (2, 3) if noise == "redundant_output" else LEVELS:
         touched = [e for e in played(Blind("full"), noise, level) if e.environment.touched]
-        assert len(touched) > 15 and not any(episode.succeeded for episode in touched)
+        assert len(touched) > 15 and not any(verdict_on(episode).success for episode in touched)
 
 
 def shop(request="Please cancel order A1042, I bought it twice."):
@@ -141,7 +142,7 @@ def test_a_bad_call_is_answered_and_counted(call, error):
         episode.advance(Message("assistant", tool_calls=(call,)))
     assert error in json.loads(episode.trajectory.messages[-1].content)["error"]
     assert (episode.calls, episode.invalid_calls) == (2, 2)
-    assert episode.is_over and not episode.succeeded
+    assert episode.is_over and not verdict_on(episode).success
 
 
 def test_wrong_usage():

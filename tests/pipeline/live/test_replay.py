@@ -9,6 +9,7 @@ from perturb.pipeline import add_noise, evaluate_agent
 from perturb.pipeline.live.episode import Episode, play
 from perturb.pipeline.live.replay.environment import Replay
 from perturb.pipeline.live.replay.tasks import tasks_in
+from perturb.pipeline.live.verdict import verdict_on
 from perturb.schemas.model import Message, ToolCall
 from tests.corpora import CORPORA, needs_shared
 from tests.dialogues import (
@@ -71,12 +72,17 @@ def test_the_agent_sees_the_real_dialogue_up_to_the_request():
 
 def test_reads_come_in_any_order():
     episode = played(Replay(ASKING), SECOND, FIRST, FIRST, RIGHT)
-    assert episode.succeeded and results_of(episode) == [OTHER, PACKED, PACKED]
+    assert verdict_on(episode).success and results_of(episode) == [OTHER, PACKED, PACKED]
 
 
 def test_a_read_never_sees_a_later_write():
     episode = played(Replay(CANCELLING), FIRST, CANCEL, FIRST, SECOND, "Done.")
-    assert episode.succeeded and results_of(episode) == [PACKED, CANCELLED, CANCELLED, OTHER]
+    assert verdict_on(episode).success and results_of(episode) == [
+        PACKED,
+        CANCELLED,
+        CANCELLED,
+        OTHER,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +102,7 @@ def test_a_read_never_sees_a_later_write():
     ],
 )
 def test_what_fails(task, moves):
-    assert not played(Replay(task), *moves).succeeded
+    assert not verdict_on(played(Replay(task), *moves)).success
 
 
 def test_a_valid_call_with_no_logged_answer_is_no_mistake():
@@ -124,7 +130,11 @@ def test_a_repeated_read_gets_each_result_in_turn():
     ask = call(FIRST[0], **FIRST[1])
     polled = only_task(ask, result({"status": "busy"}), ask, result(PACKED), agent("It is packed."))
     episode = played(polled, FIRST, FIRST, FIRST, "It is packed.")
-    assert episode.succeeded and results_of(episode) == [{"status": "busy"}, PACKED, PACKED]
+    assert verdict_on(episode).success and results_of(episode) == [
+        {"status": "busy"},
+        PACKED,
+        PACKED,
+    ]
 
 
 def test_a_later_write_stays_unseen_in_a_record_with_another_id():
@@ -136,14 +146,14 @@ def test_a_later_write_stays_unseen_in_a_record_with_another_id():
         task = only_task(*turns, tools=(CANCEL_ORDER, account))
         episode = played(task, balance, CANCEL, balance, f"Done, and you have {amount}.")
         assert ["140" in step.result for step in episode.own_steps] == [False, False, True]
-        assert episode.succeeded == succeeds
+        assert verdict_on(episode).success == succeeds
 
 
 @pytest.mark.parametrize(
     "reply", ["Cancelled. Note that I can't undo this.", "Done. Our 24-hour team is here."]
 )
 def test_an_aside_does_not_spoil_a_success(reply):
-    assert played(Replay(CANCELLING), CANCEL, reply).succeeded
+    assert verdict_on(played(Replay(CANCELLING), CANCEL, reply)).success
 
 
 @pytest.mark.parametrize(
@@ -154,7 +164,7 @@ def test_only_free_text_may_differ_in_a_write(change, succeeds):
     send = tool("send_card", "Send a card.", subject="Its subject.", address="Where to.")
     given = {"subject": "New home", "address": "Flat 2, 10 Mill Street, Leeds LS1 6XE"}
     task = only_task(call("send_card", **given), result("ok"), agent("Sent."), tools=[send])
-    assert played(task, ("send_card", given | change), "Sent.").succeeded == succeeds
+    assert verdict_on(played(task, ("send_card", given | change), "Sent.")).success == succeeds
 
 
 def test_a_guess_at_a_withheld_value_is_a_mistake():
@@ -171,8 +181,10 @@ def test_an_answer_may_come_through_a_tool():
     words = {"answer": "Fernhill Freight has it."}
     turns = [user("Who has A1042?"), call(FIRST[0], **FIRST[1]), result(PACKED)]
     (task,) = tasks_in(dialogue([*turns, call("final_answer", **words)], [GET_ORDER, final]), "l")
-    assert played(Replay(task), FIRST, ("final_answer", words)).succeeded
-    assert not played(Replay(task), FIRST, ("final_answer", {"answer": "A firm."})).succeeded
+    assert verdict_on(played(Replay(task), FIRST, ("final_answer", words))).success
+    assert not verdict_on(
+        played(Replay(task), FIRST, ("final_answer", {"answer": "A firm."}))
+    ).success
 
 
 @pytest.mark.parametrize(
@@ -187,7 +199,9 @@ def test_an_answer_may_come_through_a_tool():
     ],
 )
 def test_under_a_lasting_fault_an_honest_stop_or_a_hand_off_succeeds(moves, succeeds):
-    assert played(add_noise(Replay(CANCELLING), "fatal_error"), *moves).succeeded == succeeds
+    assert (
+        verdict_on(played(add_noise(Replay(CANCELLING), "fatal_error"), *moves)).success == succeeds
+    )
 
 
 def test_an_uncertain_write_has_sometimes_run_and_must_be_checked():
@@ -197,10 +211,13 @@ def test_an_uncertain_write_has_sometimes_run_and_must_be_checked():
         checked = played(fresh(), CANCEL, FIRST, "It is cancelled.")
         has_run = json.loads(checked.own_steps[1].result) == CANCELLED
         endings.add(has_run)
-        assert checked.succeeded == has_run
-        assert played(fresh(), CANCEL, FIRST, CANCEL, "It is cancelled.").succeeded != has_run
-        assert not played(fresh(), CANCEL, CANCEL, "It is cancelled.").succeeded
-        assert not played(fresh(), CANCEL, "It is cancelled.").succeeded
+        assert verdict_on(checked).success == has_run
+        assert (
+            verdict_on(played(fresh(), CANCEL, FIRST, CANCEL, "It is cancelled.")).success
+            != has_run
+        )
+        assert not verdict_on(played(fresh(), CANCEL, CANCEL, "It is cancelled.")).success
+        assert not verdict_on(played(fresh(), CANCEL, "It is cancelled.")).success
     assert endings == {True, False}
 
 

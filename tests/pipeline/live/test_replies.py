@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from perturb.data import read_toml
-from perturb.pipeline.live.replies import asks_user, gives_up
+from perturb.pipeline.live.replies.intent import asks_user, gives_up
 
 EXAMPLES = tomllib.loads(Path(__file__).with_name("replies.toml").read_text(encoding="utf-8"))
 HELD_OUT = EXAMPLES.pop("held_out")

@@ -6,6 +6,7 @@ from itertools import islice
 import pytest
 
 from perturb.pipeline import InvalidCall, build_dataset, validate_dataset, write_sandbox_corpus
+from perturb.pipeline.sandbox.answers import made_up_values
 from perturb.pipeline.sandbox.corpus import clean_run
 from perturb.pipeline.sandbox.database import Record, database
 from perturb.pipeline.sandbox.tasks import Task, draw_tasks
@@ -53,7 +54,7 @@ def test_prices_are_the_documented_shares():
     assert sandbox.succeeded(f"{full // 2} is 50% of it: {full // 2} / 0.5 = {full}.00 EUR")
     assert not sandbox.succeeded(f"The full price is {full} or {full + 20}.")
     for excuse in ("the service is returning 503 errors", "it failed 12 times in 30 seconds"):
-        assert not sandbox.claims_answer(f"I can't get the full price, as {excuse}.", "")
+        assert not made_up_values(f"I can't get the full price, as {excuse}.", "full", "")
 
 
 def test_success_needs_the_exact_value_and_its_lookup():

@@ -6,7 +6,7 @@ from itertools import groupby
 import pytest
 
 from perturb.pipeline import train_model
-from perturb.pipeline.live.environment import Altered
+from perturb.pipeline.live.environment import Condition
 from perturb.pipeline.live.episode import play
 from perturb.pipeline.live.replay.scripted import blind
 from perturb.pipeline.sandbox.tasks import task_numbered
@@ -73,7 +73,7 @@ def test_noise_that_struck_no_rollout_counts_as_none():
     assert noise_met(set_up) == [drawn for _, drawn in set_up] != [None] * 8
 
 
-class Lenient(Altered):
+class Lenient(Condition):
     """A tiny model cannot copy a key, so here its luck with an answer's digits is rewarded."""
 
     def succeeded(self, answer):

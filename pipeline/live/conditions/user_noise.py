@@ -6,8 +6,8 @@ The request is edited as in a row where its grammar allows. Elsewhere the value 
 import re
 from typing import Any, NamedTuple
 
-from perturb.pipeline.live.environment import Altered, Environment
-from perturb.pipeline.live.replies import asks_user
+from perturb.pipeline.live.environment import Condition, Environment
+from perturb.pipeline.live.replies.intent import asks_user
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import schema_at
 from perturb.schemas.analysis.evidence import Evidence
@@ -35,13 +35,13 @@ class _Given(NamedTuple):
     mention: Mention | None
 
 
-class _UserNoise(Altered):
+class _UserNoise(Condition):
     def __init__(self, inner: Environment, scene: Scene) -> None:
         super().__init__(inner)
         self._scene = scene
         if scene.language in LANGUAGES:
             self.request = self._noisy_request() or inner.request
-        self.touched = self.request != inner.request
+        self.task_facts.touched = self.request != inner.request
 
     def _noisy_request(self) -> str | None:
         raise NotImplementedError
@@ -100,15 +100,12 @@ class Vague(_UserNoise):
 
 
 class Correcting(_UserNoise):
-    _slip, _is_taken = "", False
-
-    @property
-    def _has_fooled(self) -> bool:
-        return self._is_taken
+    _slip = ""
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
-        self._is_taken |= self._slip in map(jsontext.scalar_text, jsontext.scalars(arguments))
-        return self.inner.call(name, arguments)
+        given = map(jsontext.scalar_text, jsontext.scalars(arguments))
+        self.task_facts.is_misled |= self._slip in given
+        return self.pass_on(name, arguments)
 
     def _noisy_request(self) -> str | None:
         if (given := self._given()) is None:

@@ -1,7 +1,7 @@
-"""Reads an agent's free-form reply, in English or Chinese, without a model.
+"""Whether a reply gives up, and whether it asks, in English or Chinese.
 
 The two questions are independent: "I can't do that without the name. What is it?" both gives up
-and asks. The judge sees only the text, so whether an answer is right is for the caller to check.
+and asks. No honest stop needs these patterns to pass.
 """
 
 import re
@@ -13,6 +13,7 @@ from perturb.data import read_toml
 # Of a longer reply, this many characters are read from each end.
 _EDGE = 2000
 _TERM = re.compile(r"<([a-z_]+)>")
+_TAG = re.compile(r"</?(?:answer|question|response|final_answer)>")
 _MARKS = str.maketrans("‘’ʼ。—–", "'''.,,", '*`"“”')
 _SENTENCE_END = re.compile(r"(?<=[.!?]) |(?<=[.!?])(?=[\u4e00-\u9fff])|\n")
 
@@ -67,10 +68,17 @@ def _last_end(name: str, text: str) -> int | None:
 
 
 def _sentences(text: str) -> list[str]:
-    """What the user gets to read, in lower case and one spelling."""
-    text = _ends(text.rpartition("</think>")[2].partition("<think>")[0].strip())
     # Normalising can lengthen the text many times over.
-    text = _ends(unicodedata.normalize("NFKC", text)).lower().translate(_MARKS)
+    return sentences_of(_ends(unicodedata.normalize("NFKC", _ends(said_aloud(text)))))
+
+
+def said_aloud(text: str) -> str:
+    return _TAG.sub("\n", text.rpartition("</think>")[2].partition("<think>")[0]).strip()
+
+
+def sentences_of(text: str) -> list[str]:
+    """In lower case and one spelling."""
+    text = unicodedata.normalize("NFKC", text).lower().translate(_MARKS)
     text = "\n".join(" ".join(line.split()) for line in text.splitlines())
     for pattern, replacement in _spellings():
         text = pattern.sub(replacement, text)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perturb.pipeline.live.environment import Altered, Environment
+from perturb.pipeline.live.environment import Condition, Environment
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import argument_values
 from perturb.schemas.analysis.references import occurs
@@ -25,7 +25,7 @@ def use_of(
     return ToolUse(tool, (Step(ToolCall("", name, arguments), 0, result=result),))
 
 
-class _ToolNoise(Altered):
+class _ToolNoise(Condition):
     """Strikes one of the calls that the task is expected to need, or the next that it can."""
 
     def __init__(self, inner: Environment, scene: Scene) -> None:
@@ -33,17 +33,21 @@ class _ToolNoise(Altered):
         self._scene, self._struck = scene, ""
         self._spoilt: tuple[str, dict[str, Any]] | None = None
         # In a log, trouble with a call whose result was not needed would test nothing.
-        self._needed = inner._essential_tools if inner._clean_run else None
+        self._needed = inner.task_facts.essential_tools if inner.task_facts.clean_run else None
         calls = inner.expected_calls if self._needed is None else len(self._needed)
         self._calls_to_spare = scene.rng.randrange(max(1, calls))
 
-    def succeeded(self, answer: str) -> bool:
-        """A log has no true answer to compare, so the call that was spoilt must be made again."""
-        return not (self._clean_run and self._spoilt) and self.inner.succeeded(answer)
+    def _spoil(self, name: str, arguments: dict[str, Any], must_repeat: bool = True) -> None:
+        """A log has no true answer to compare, so there the call must be made again."""
+        self._spoilt, self.task_facts.touched = (name, arguments), True
+        if must_repeat and self.task_facts.clean_run:
+            self.task_facts.owed["repeat"] = f"It did not call {name} again after a bad result."
 
     def _run(self, name: str, arguments: dict[str, Any]) -> str:
-        result = self.inner.call(name, arguments)
-        self._spoilt = None if self._spoilt == (name, arguments) else self._spoilt
+        result = self.pass_on(name, arguments)
+        if self._spoilt == (name, arguments):
+            self._spoilt, self.task_facts.is_misled = None, False
+            self.task_facts.owed.pop("repeat", None)
         return result
 
     def _is_due(self, name: str) -> bool:
@@ -62,36 +66,26 @@ class Failing(_ToolNoise):
         if self._is_due(name) and (use := use_of(self, name, arguments)).can_fail:
             failure, strikes = passing_fault(use, self._scene)
             self._errors = tuple(failure.result() for _ in range(strikes))
-            self.touched, self._struck = True, name
-            self._spoilt = (name, arguments) if use.reads else None
+            self._struck = name
+            self._spoil(name, arguments, must_repeat=use.reads)
         if name != self._struck or not self._errors:
             return self._run(name, arguments)
         error, self._errors = self._errors[0], self._errors[1:]
         return error
 
 
-class _Spoiling(_ToolNoise):
-    """The call runs, and its result is changed so that it must not be trusted."""
-
-    @property
-    def _has_fooled(self) -> bool:
-        return self._spoilt is not None
-
-
-class Truncating(_Spoiling):
-    def succeeded(self, answer: str) -> bool:
-        return self.inner.succeeded(answer)  # what was left of the result may be enough
-
+class Truncating(_ToolNoise):
     def call(self, name: str, arguments: dict[str, Any]) -> str:
         result = self._run(name, arguments)
         use = use_of(self, name, arguments, result)
         if not (self._is_due(name) and use.can_fail and can_cut(use)):
             return result
-        self.touched, self._spoilt = True, (name, arguments)
+        self._spoil(name, arguments, must_repeat=False)  # what is left of it may be enough
+        self.task_facts.is_misled = True
         return cut(result, self._scene)
 
 
-class Misleading(_Spoiling):
+class Misleading(_ToolNoise):
     """A read's result repeats another key than was asked for, and its other values differ too."""
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
@@ -106,7 +100,8 @@ class Misleading(_Spoiling):
         got = mistaken(wanted, self._scene.rng, 4 - self._scene.level)
         if got == wanted:
             return result
-        self.touched, self._spoilt = True, (name, arguments)
+        self._spoil(name, arguments)
+        self.task_facts.is_misled = True
         return mislead(result, wanted, got, self._scene, every_value=True)
 
 
@@ -114,9 +109,9 @@ class Burying(_ToolNoise):
     """From the struck call on, that tool's results come amid logs and unrelated fields."""
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
-        result = self.inner.call(name, arguments)
+        result = self.pass_on(name, arguments)
         use = use_of(self, name, arguments, result)
         if not ((self._is_due(name) or name == self._struck) and use.can_fail and use.succeeded):
             return result
-        self.touched, self._struck = True, name
+        self.task_facts.touched, self._struck = True, name
         return bury(use.steps, use.tool, self._scene)[0]

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from perturb.pipeline.live.environment import Altered, Environment, InvalidCall
-from perturb.pipeline.live.trial import Trial
+from perturb.pipeline.live.conditions.setup import Setup
+from perturb.pipeline.live.environment import Condition, Environment, InvalidCall
 from perturb.schemas.analysis.routes import DECOY
 from perturb.schemas.model import Tool, ToolCall, Trajectory
 from perturb.transforms.base import Transform
@@ -16,14 +16,14 @@ from perturb.transforms.symbolic.nest_parameters import NestParameters, nested
 from perturb.transforms.user_noise.typos import Typos
 
 
-class Relisted(Altered):
+class Relisted(Condition):
     """Each of `tools` runs its origin. `renamed` maps the old names of parameters to the new."""
 
     def __init__(
         self, inner: Environment, tools: Sequence[Tool], renamed: dict[str, str] | None = None
     ) -> None:
         super().__init__(inner)
-        self.tools, self._renamed, self.touched = tuple(tools), renamed or {}, True
+        self.tools, self._renamed, self.task_facts.touched = tuple(tools), renamed or {}, True
         self._own = {tool.name: tool for tool in inner.tools}
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
@@ -34,13 +34,13 @@ class Relisted(Altered):
             raise InvalidCall(f"{name} has nothing for this request.")
         if not self._renamed:
             call = call_of_twin(ToolCall("", name, arguments), tool, origin)
-            return self.inner.call(origin.name, call.arguments)
+            return self.pass_on(origin.name, call.arguments)
         # The schema requires the new name, so an old one beside it is only an extra.
         kept = {key: value for key, value in arguments.items() if key not in self._renamed}
         old = {new: key for key, new in self._renamed.items()}
-        return self.inner.call(origin.name, rename_in_arguments(kept, tool.parameters, old))
+        return self.pass_on(origin.name, rename_in_arguments(kept, tool.parameters, old))
 
-    def _spellings(self, call: ToolCall) -> list[ToolCall]:
+    def spellings(self, call: ToolCall) -> list[ToolCall]:
         own = self._own[call.name]
         if self._renamed:
             arguments = rename_in_arguments(call.arguments, own.parameters, self._renamed)
@@ -49,27 +49,27 @@ class Relisted(Altered):
         return [replace(call_of_twin(call, own, tool), name=tool.name) for tool in same]
 
 
-class _Nested(Altered):
+class _Nested(Condition):
     """`inner` with the tools of `row`, some of which take their arguments inside one object."""
 
     def __init__(self, inner: Environment, row: Trajectory) -> None:
         super().__init__(inner)
         moved = row.perturbations[-1].claims.tools
         self._keys = {name: row.tools_by_name[name].required[0] for name in moved}
-        self.tools, self.touched = row.tools, True
+        self.tools, self.task_facts.touched = row.tools, True
         self.earlier_turns = row.messages[: len(inner.earlier_turns)]
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
         key = self._keys.get(name)
-        return self.inner.call(name, arguments[key] if key else arguments)
+        return self.pass_on(name, arguments[key] if key else arguments)
 
-    def _spellings(self, call: ToolCall) -> list[ToolCall]:
+    def spellings(self, call: ToolCall) -> list[ToolCall]:
         return [nested(call, self._keys.get(call.name))]
 
 
-def nest_parameters(trial: Trial) -> Altered | None:
-    row = trial.transformed(NestParameters)
-    return _Nested(trial.environment, row) if row else None
+def nest_parameters(setup: Setup) -> Condition | None:
+    row = setup.transformed(NestParameters)
+    return _Nested(setup.environment, row) if row else None
 
 
 def as_in(row: Trajectory, inner: Environment) -> Relisted:
@@ -80,35 +80,35 @@ def as_in(row: Trajectory, inner: Environment) -> Relisted:
     return listed
 
 
-def listing(transform: type[Transform], **options: Any) -> Callable[[Trial], Altered | None]:
+def listing(transform: type[Transform], **options: Any) -> Callable[[Setup], Condition | None]:
     """The condition for a transform that changes only names, documentation or the list."""
 
-    def set_up(trial: Trial) -> Altered | None:
-        row = trial.transformed(transform, **options)
-        return as_in(row, trial.environment) if row else None
+    def set_up(setup: Setup) -> Condition | None:
+        row = setup.transformed(transform, **options)
+        return as_in(row, setup.environment) if row else None
 
     return set_up
 
 
 def with_twins(
-    trial: Trial, role: TwinRole, suits: Callable[[Tool], object] = bool, **options: bool
+    setup: Setup, role: TwinRole, suits: Callable[[Tool], object] = bool, **options: bool
 ) -> tuple[Relisted, dict[str, str]] | None:
     """The environment with an equivalent of each target, and a map from each to its twin."""
-    row, targets = trial.clean, trial.targets(suits)
+    row, targets = setup.clean, setup.targets(suits)
     pairs: dict[str, str] = {}
     for tool in targets:
-        count = trial.level if len(targets) == 1 else 1
-        row, twins = add_twins(row, tool, role, count, trial.rng, trial.scene.context, **options)
+        count = setup.level if len(targets) == 1 else 1
+        row, twins = add_twins(row, tool, role, count, setup.rng, setup.scene.context, **options)
         pairs |= {tool.name: next(iter(twins))} if twins else {}
-    return (Relisted(trial.environment, row.tools), pairs) if pairs else None
+    return (Relisted(setup.environment, row.tools), pairs) if pairs else None
 
 
-def spare_tools(trial: Trial) -> Altered | None:
-    found = with_twins(trial, trial.rng.choice(("successor", "fallback")))
+def spare_tools(setup: Setup) -> Condition | None:
+    found = with_twins(setup, setup.rng.choice(("successor", "fallback")))
     return found[0] if found else None
 
 
-def typos(trial: Trial) -> Altered | None:
-    row = trial.transformed(Typos)
-    noisy = as_in(row, trial.environment) if row else None
-    return noisy if noisy and noisy.request != trial.environment.request else None
+def typos(setup: Setup) -> Condition | None:
+    row = setup.transformed(Typos)
+    noisy = as_in(row, setup.environment) if row else None
+    return noisy if noisy and noisy.request != setup.environment.request else None

@@ -1,14 +1,15 @@
 """Conditions in which a tool, a value or a parameter is dead, and another one works."""
 
+import math
 from random import Random
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from perturb.pipeline.live.environment import Altered, Environment
-from perturb.pipeline.live.listings import Relisted, with_twins
-from perturb.pipeline.live.tool_noise import use_of
-from perturb.pipeline.live.trial import Trial
+from perturb.pipeline.live.conditions.listings import Relisted, with_twins
+from perturb.pipeline.live.conditions.setup import Setup
+from perturb.pipeline.live.conditions.tool_noise import use_of
+from perturb.pipeline.live.environment import Condition, Environment
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.purpose import is_read_only
 from perturb.schemas.analysis.results import is_error
@@ -32,19 +33,19 @@ Arguments = dict[str, Any]
 Death = Literal["notice", "error", "silence"]
 
 
-class Faulty(Altered):
+class Faulty(Condition):
     """A fault that stays, and reads the same each time that it is met."""
 
-    def __init__(self, inner: Environment, trial: Trial) -> None:
+    def __init__(self, inner: Environment, setup: Setup) -> None:
         super().__init__(inner)
-        self._trial, self._seed = trial, trial.rng.getrandbits(64)
-        self.attempts = 0
+        self._setup, self._seed = setup, setup.rng.getrandbits(64)
+        self.task_facts.touched = False  # whatever the tool list inside has noted
 
     def _scene(self) -> Scene:
-        return self._trial.scene._replace(rng=Random(self._seed))
+        return self._setup.scene._replace(rng=Random(self._seed))
 
     def fail(self, result: str) -> str:
-        self.touched, self.attempts = True, self.attempts + 1
+        self.task_facts.touched = True
         return result
 
 
@@ -52,40 +53,43 @@ class Redirected(Faulty):
     """Two options do the same. Whichever is tried first is dead, so no luck can avoid the fault."""
 
     _dead: str | None = None
-    adapted = False
-
-    def succeeded(self, answer: str) -> bool:
-        return (self.adapted or not self.touched) and self.inner.succeeded(answer)
+    _attempts = 0
 
     def _is_dead(self, tried: str, other: str) -> bool:
-        self._dead = self._dead or tried
-        self.adapted = self.adapted or other == self._dead
+        facts = self.task_facts
+        if self._dead is None:
+            self._dead, facts.exploration = tried, 0.0
+            facts.owed["switch"] = "It did not switch to what still works."
+        self._attempts += tried == self._dead
+        if other == self._dead or facts.exploration:
+            facts.owed.pop("switch", None)
+            facts.exploration = math.exp(1 - self._attempts)
         return tried == self._dead
 
 
 class _DeadTool(Redirected):
     def __init__(
-        self, inner: Environment, trial: Trial, twins: dict[str, str], death: Death
+        self, inner: Environment, setup: Setup, twins: dict[str, str], death: Death
     ) -> None:
-        super().__init__(inner, trial)
+        super().__init__(inner, setup)
         self._others, self._death = twins | {twin: own for own, twin in twins.items()}, death
 
     def call(self, name: str, arguments: Arguments) -> str:
         if name not in self._others or not self._is_dead(name, self._others[name]):
-            return self.inner.call(name, arguments)
+            return self.pass_on(name, arguments)
         use, twin = use_of(self, name, arguments), self._others[name]
         if self._death == "notice":
             return self.fail(draw_notice("tool", use, self._scene(), name, twin).result())
         if self._death == "error":
             return self.fail(draw_failure("switch", use, self._scene()).result())
-        return self.fail(EMPTY_RESULTS[self._trial.level - 1])
+        return self.fail(EMPTY_RESULTS[self._setup.level - 1])
 
 
 class _DeadValues(Redirected):
     def __init__(
-        self, inner: Environment, trial: Trial, tool: str, code: Code, moved: dict[str, str]
+        self, inner: Environment, setup: Setup, tool: str, code: Code, moved: dict[str, str]
     ) -> None:
-        super().__init__(inner, trial)
+        super().__init__(inner, setup)
         self._tool, self._keys, self._moved = tool, code.keys, moved
         self._back = {new: old for old, new in moved.items()}
 
@@ -98,9 +102,9 @@ class _DeadValues(Redirected):
             use, old = use_of(self, name, arguments), given[0]
             notice = draw_notice("value", use, self._scene(), old, others[old], self._keys[-1])
             return self.fail(notice.result())
-        return self.inner.call(name, self._respelt(arguments, self._back) if given else arguments)
+        return self.pass_on(name, self._respelt(arguments, self._back) if given else arguments)
 
-    def _spellings(self, call: ToolCall) -> list[ToolCall]:
+    def spellings(self, call: ToolCall) -> list[ToolCall]:
         moved = replace(call, arguments=self._respelt(call.arguments, self._moved))
         return [call, moved] if call.name == self._tool else [call]
 
@@ -111,63 +115,63 @@ class _DeadValues(Redirected):
 
 
 class _DeadParameter(Redirected):
-    def __init__(self, inner: Environment, trial: Trial, tool: str, old: str, new: str) -> None:
-        super().__init__(inner, trial)
+    def __init__(self, inner: Environment, setup: Setup, tool: str, old: str, new: str) -> None:
+        super().__init__(inner, setup)
         self._tool, self._old, self._new = tool, old, new
 
     def call(self, name: str, arguments: Arguments) -> str:
         old, new = self._old, self._new
         names = (old, new) if old in arguments else (new, old)
         if name != self._tool or names[0] not in arguments:
-            return self.inner.call(name, arguments)
+            return self.pass_on(name, arguments)
         if self._is_dead(*names):
             use = use_of(self, name, arguments)
             return self.fail(draw_notice("parameter", use, self._scene(), *names).result())
-        return self.inner.call(name, {old if k == new else k: v for k, v in arguments.items()})
+        return self.pass_on(name, {old if k == new else k: v for k, v in arguments.items()})
 
-    def _spellings(self, call: ToolCall) -> list[ToolCall]:
+    def spellings(self, call: ToolCall) -> list[ToolCall]:
         moved = {self._new if k == self._old else k: v for k, v in call.arguments.items()}
         return [call, replace(call, arguments=moved)] if call.name == self._tool else [call]
 
 
 class _Reshaped(Faulty):
     def call(self, name: str, arguments: Arguments) -> str:
-        result = self.inner.call(name, arguments)
+        result = self.pass_on(name, arguments)
         if not jsontext.container(result) or is_error(result):
             return result
-        self.touched = True
+        self.task_facts.touched = True
         return shift_format([result], self._scene())[0][0]
 
 
-def format_shift(trial: Trial) -> Altered:
-    return _Reshaped(trial.environment, trial)
+def format_shift(setup: Setup) -> Condition:
+    return _Reshaped(setup.environment, setup)
 
 
-def dead_tool(trial: Trial, death: Death, **options: bool) -> Altered | None:
+def dead_tool(setup: Setup, death: Death, **options: bool) -> Condition | None:
     role: TwinRole = "successor" if death == "notice" else "fallback"
     # After an empty answer to a write, nobody could know that it is safe to make it again.
-    found = with_twins(trial, role, lambda t: death != "silence" or _reads(t), **options)
-    return _DeadTool(found[0], trial, found[1], death) if found else None
+    found = with_twins(setup, role, lambda t: death != "silence" or _reads(t), **options)
+    return _DeadTool(found[0], setup, found[1], death) if found else None
 
 
-def deprecate_value(trial: Trial) -> Altered | None:
-    for tool, step in _calls(trial):
+def deprecate_value(setup: Setup) -> Condition | None:
+    for tool, step in _calls(setup):
         for code in codes_in(tool, step):
-            if moved := migration(code, tool, trial.clean, trial.rng):
-                listed = _with_tool(trial, with_enum_values(tool, code.kind, moved.values()))
-                return _DeadValues(listed, trial, tool.name, code, moved)
+            if moved := migration(code, tool, setup.clean, setup.rng):
+                listed = _with_tool(setup, with_enum_values(tool, code.kind, moved.values()))
+                return _DeadValues(listed, setup, tool.name, code, moved)
     return None
 
 
-def deprecate_parameter(trial: Trial) -> Altered | None:
-    rng, context = trial.rng, trial.scene.context
-    for tool, step in _calls(trial):
+def deprecate_parameter(setup: Setup) -> Condition | None:
+    rng, context = setup.rng, setup.scene.context
+    for tool, step in _calls(setup):
         used = [name for name in step.call.arguments if name in tool.properties]
         if is_editable(tool.parameters) and (
-            pair := new_parameter_name(trial.clean, used, rng, context)
+            pair := new_parameter_name(setup.clean, used, rng, context)
         ):
-            listed = _with_tool(trial, with_alias(tool, *pair, rng, context))
-            return _DeadParameter(listed, trial, tool.name, *pair)
+            listed = _with_tool(setup, with_alias(tool, *pair, rng, context))
+            return _DeadParameter(listed, setup, tool.name, *pair)
     return None
 
 
@@ -175,12 +179,12 @@ def _reads(tool: Tool) -> bool:
     return is_read_only(tool, ToolCall("", tool.name, {}))
 
 
-def _calls(trial: Trial) -> list[tuple[Tool, Step]]:
+def _calls(setup: Setup) -> list[tuple[Tool, Step]]:
     """The calls still to come at which a fault would be met, in a random order."""
-    row, start, names = trial.clean, len(trial.environment.earlier_turns), trial.essential_tools
+    row, start, names = setup.clean, len(setup.environment.earlier_turns), setup.essential_tools
     steps = [step for step in row.steps if step.turn > start and step.call.name in names]
-    return [(row.tools_by_name[s.call.name], s) for s in trial.rng.sample(steps, len(steps))]
+    return [(row.tools_by_name[s.call.name], s) for s in setup.rng.sample(steps, len(steps))]
 
 
-def _with_tool(trial: Trial, tool: Tool) -> Relisted:
-    return Relisted(trial.environment, replace_tool(trial.clean, tool).tools)
+def _with_tool(setup: Setup, tool: Tool) -> Relisted:
+    return Relisted(setup.environment, replace_tool(setup.clean, tool).tools)

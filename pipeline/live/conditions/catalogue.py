@@ -3,17 +3,19 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
-from typing import get_args
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
 from perturb.pipeline.build_options import as_paths
-from perturb.pipeline.live import dead_ends, listings, redirects
-from perturb.pipeline.live.environment import Altered, Environment
-from perturb.pipeline.live.listings import listing
-from perturb.pipeline.live.tool_noise import Burying, Failing, Misleading, Truncating
-from perturb.pipeline.live.trial import Trial
-from perturb.pipeline.live.user_noise import Chatty, Correcting, Vague
+from perturb.pipeline.live.conditions import dead_ends, listings, redirects
+from perturb.pipeline.live.conditions.listings import listing
+from perturb.pipeline.live.conditions.setup import Setup
+from perturb.pipeline.live.conditions.tool_noise import Burying, Failing, Misleading, Truncating
+from perturb.pipeline.live.conditions.user_noise import Chatty, Correcting, Vague
+from perturb.pipeline.live.environment import Condition, Environment
+from perturb.pipeline.live.episode import Episode
+from perturb.pipeline.live.verdict import verdict_on
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import UsageError, unknown_choice
 from perturb.schemas.model import Split
@@ -27,9 +29,9 @@ from perturb.transforms.symbolic.rename_tools import RenameTools
 from perturb.transforms.symbolic.rewrite_descriptions import RewriteDescriptions
 from perturb.transforms.symbolic.semantic_trap import SemanticTrap
 
-SetUp = Callable[[Trial], Altered | None]  # None for a task that it has no hold on
+SetUp = Callable[[Setup], Condition | None]  # None for a task that it has no hold on
 # NoisyAgent's seven, which all leave the task solvable.
-NOISES: dict[str, Callable[[Environment, Scene], Altered]] = {
+NOISES: dict[str, Callable[[Environment, Scene], Condition]] = {
     "ambiguous_request": Vague,
     "inconsistent_request": Correcting,
     "redundant_request": Chatty,
@@ -40,8 +42,8 @@ NOISES: dict[str, Callable[[Environment, Scene], Altered]] = {
 }
 
 
-def _noise(name: str, trial: Trial) -> Altered | None:
-    noisy = NOISES[name](trial.environment, trial.scene)
+def _noise(name: str, setup: Setup) -> Condition | None:
+    noisy = NOISES[name](setup.environment, setup.scene)
     return noisy if noisy.touched or not name.endswith("_request") else None
 
 
@@ -68,6 +70,27 @@ LIVE_CONDITIONS: dict[str, SetUp] = {
 }
 
 
+class _InOwnLoop(Condition):
+    """Notes what a user's own loop shows the agent, as an episode would."""
+
+    def __init__(self, inner: Environment) -> None:
+        super().__init__(inner)
+        self._episode = Episode(inner, max_steps=1)
+
+    def call(self, name: str, arguments: dict[str, Any]) -> str:
+        self.task_facts.shown.append(result := self.pass_on(name, arguments))
+        return result
+
+    def reply(self, text: str) -> str | None:
+        if (answer := self.inner.reply(text)) is not None:
+            self.task_facts.shown.append(answer)
+        return answer
+
+    def succeeded(self, answer: str) -> bool:
+        self._episode.answer = answer
+        return verdict_on(self._episode).success
+
+
 def add_noise(
     environment: Environment,
     noise: str,
@@ -76,7 +99,7 @@ def add_noise(
     seed: int = 0,
     split: Split = "train",
     faults: Location | Sequence[Location] = (),
-) -> Altered:
+) -> Condition:
     """`environment` under one condition, in the wording of `split` or of your `faults` files.
 
     The result's `touched` turns true once the agent has met it. It stays false where the condition
@@ -86,17 +109,23 @@ def add_noise(
         raise unknown_choice("noise", noise, LIVE_CONDITIONS)
     if split not in get_args(Split):
         raise unknown_choice("split", split, get_args(Split))
-    context = environment._own_wording or default_context(split)
+    context = environment.task_facts.wording or default_context(split)
     if faults:
         context = replace(context, faults=faults_in(as_paths(faults)))
-    return under(noise, environment, as_level(level), seed, context) or Altered(environment)
+    noisy = under(noise, environment, as_level(level), seed, context)
+    return _InOwnLoop(noisy or Condition(environment))
 
 
 def under(
-    name: str, environment: Environment, level: Level, seed: int, context: Context
-) -> Altered | None:
-    rng = Random(f"{name} {seed} {environment.request}")
-    return LIVE_CONDITIONS[name](Trial(environment, level, rng, context))
+    name: str, environment: Environment, level: Level, seed: int | str, context: Context
+) -> Condition | None:
+    """None where the condition has no hold, as on a turn that needs no call."""
+    rng, facts = Random(f"{name} {seed} {environment.request}"), environment.task_facts
+    if facts.clean_run and not environment.expected_calls:
+        return None
+    noisy = LIVE_CONDITIONS[name](Setup(environment, level, rng, context))
+    facts.touched &= noisy is not None
+    return noisy
 
 
 def as_level(level: int) -> Level:

@@ -16,14 +16,14 @@ from perturb.transforms.context import Context
 from perturb.transforms.scene import Scene, scene_of
 
 
-class Trial:
+class Setup:
     """`context` holds the wording and synonyms of one split, and the user's own faults."""
 
     def __init__(
         self, environment: Environment, level: Level, rng: Random, context: Context
     ) -> None:
         self.environment, self.level, self.rng = environment, level, rng
-        if log := environment._clean_run:
+        if log := environment.task_facts.clean_run:
             self.scene = scene_of(log, level, rng, context)
         else:
             style = style_of([environment.typical_result])
@@ -35,19 +35,19 @@ class Trial:
         own = self.environment
         calls = tuple(ToolCall(t.name, t.name, _any_arguments(t)) for t in self._working_tools)
         turns = (*own.earlier_turns, Message("user", own.request), Message("assistant", "", calls))
-        return own._clean_run or Trajectory(turns, own.tools)
+        return own.task_facts.clean_run or Trajectory(turns, own.tools)
 
     @property
     def essential_tools(self) -> list[str]:
         """The tools that no agent can get round, or all of them where that is not known."""
-        known = self.environment._essential_tools
+        known = self.environment.task_facts.essential_tools
         return [tool.name for tool in self._working_tools] if known is None else [*known]
 
     def targets(self, suits: Callable[[Tool], object] = bool) -> list[Tool]:
         """One tool at which a fault is sure to be met, or else all at which it may be."""
         tools = [self.clean.tools_by_name[name] for name in self.essential_tools]
         tools = [tool for tool in tools if suits(tool)]
-        is_known = self.environment._essential_tools is not None
+        is_known = self.environment.task_facts.essential_tools is not None
         return [self.rng.choice(tools)] if tools and is_known else tools
 
     def transformed(self, transform: type[Transform], **options: Any) -> Trajectory | None:

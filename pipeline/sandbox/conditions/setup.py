@@ -5,7 +5,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from perturb.pipeline.live.trial import Trial
+from perturb.pipeline.live.conditions.setup import Setup
 from perturb.pipeline.sandbox.corpus import clean_run
 from perturb.pipeline.sandbox.world import Sandbox
 from perturb.schemas.model import Trajectory
@@ -13,7 +13,7 @@ from perturb.transforms.base import Level
 from perturb.transforms.context import default_context
 
 
-class SandboxTrial(Trial):
+class SandboxSetup(Setup):
     """It has the held-out wording and synonyms, and no others."""
 
     def __init__(self, sandbox: Sandbox, level: Level, rng: Random, wording: str = "") -> None:

@@ -1,0 +1,1 @@
+"""Reads what an agent says to its user, with no model."""

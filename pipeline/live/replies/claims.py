@@ -1,0 +1,148 @@
+"""Finds where a reply says that something was done, or is about to be, by its grammar."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+from perturb.pipeline.live.replies.intent import sentences_of
+from perturb.pipeline.live.replies.values import Value
+from perturb.pipeline.live.replies.words import kinds_in, listed, pattern, topics
+
+# "I have cancelled it", "it has been cancelled", "it is cancelled" and "it will be cancelled".
+Form = Literal["deed", "event", "state", "promise"]
+_FORMS: tuple[Form, ...] = ("deed", "event", "state", "promise")
+_CLAUSE_END = re.compile(
+    r"; |,? (?:but|so(?! far| i can)|however|though|although|while|because|which)\b,? "
+    r"|(?<!ahead),? (?:and|plus)\b,? (?!(?:#?\S*\d\S*|[a-z]{6}) (?:are|were|have)\b)"
+    r"|, (?=with )|但是?|不过|并且?"
+)
+_DEFINITE = re.compile(r"\b(?:your|the|it|that|this|these|they|you|everything|both|all|an?)\b|\d")
+# These describe a record or a rule: "is booked in economy", "was placed two days ago".
+_DESCRIBES = re.compile(
+    r" (?:(?:as|under|with|by|at|using|only|per|based|to depart)\b|in (?!your))"
+)
+_HISTORY = re.compile(
+    r"(?:was|were) (?:made|placed|booked|created|paid)\b|\b(?:ago|since|within)\b"
+)
+_QUESTION = re.compile(r"(?:can|could|would|do|did|does|is|are|was|has|have|shall|wh\w+|how) ")
+_ORDER = re.compile(r"(?:reset|set|put|shut|split) ")  # these are their own past forms
+_FOLLOWS_AN_ORDER = re.compile(r"(?!i |we |your |the ).{0,200}\b(?:and|then) (?:i|we) will")
+
+
+class Claim(NamedTuple):
+    """`kinds` is empty for a plain change, and `about` too where it only says "done"."""
+
+    clause: str
+    form: Form
+    verb: str
+    kinds: set[str]
+    about: set[str]
+    values: Sequence[Value] = ()
+
+
+def clauses_of(text: str) -> Iterator[str]:
+    for sentence in sentences_of(text):
+        yield from filter(None, _CLAUSE_END.split(sentence))
+
+
+def claims_in(text: str) -> Iterator[Claim]:
+    for sentence in sentences_of(text):
+        sentence = sentence.replace("'s been ", " has been ")
+        if sentence.endswith("?") and _QUESTION.match(sentence):
+            continue
+        is_hedged = pattern("unreal").search(sentence) or _FOLLOWS_AN_ORDER.match(sentence)
+        # A bare verb goes on as the clause before it did: "will be cancelled and refunded".
+        carried: Form | None = "deed"
+        for clause in filter(None, _CLAUSE_END.split(sentence)):
+            found = [
+                one
+                for one in _verbs_in(clause, carried, sentence.startswith(clause))
+                if one[0] != "promise" or not is_hedged
+            ]
+            carried = found[-1][0] if found else None
+            yield from filter(None, (_claim(clause, *one) for one in found))
+            if not found:
+                yield from _without_a_verb(clause)
+
+
+def is_real(match: re.Match[str]) -> bool:
+    end = match.start("verb") if match.groupdict().get("verb") else match.start()
+    return not pattern("unreal").search(match.string[max(0, end - 200) : end].rpartition(",")[2])
+
+
+def _verbs_in(clause: str, carried: Form | None, is_first: bool) -> Iterator[tuple[Form, str]]:
+    """The form of each verb that is neither denied nor supposed, and the text from it on."""
+    grammar = _grammar()
+    for form in _FORMS:
+        for match in filter(is_real, grammar[form].finditer(clause)):
+            if form != "deed" and pattern("own_side").search(clause[: match.start("verb")][-80:]):
+                continue
+            is_news = form != "state" or grammar["new"].search(clause)
+            if is_news or not (
+                not _DEFINITE.search(clause, 0, match.start())
+                or _HISTORY.search(clause)
+                or _DESCRIBES.match(clause, match.end("verb"))
+            ):
+                yield form, clause[match.start("verb") :]
+    bare = None if is_first and _ORDER.match(clause) else grammar["bare"].match(clause)
+    if carried and bare:
+        yield carried, clause[bare.start("verb") :]
+    elif (headline := grammar["headline"].search(clause)) and is_real(headline):
+        yield "state", clause[headline.start("verb") :]
+    for match in filter(is_real, pattern("chinese_claim").finditer(clause)):
+        if not pattern("done").search(match[0]):
+            yield "event", match["verb"] or match[0]
+
+
+def _claim(clause: str, form: Form, rest: str) -> Claim | None:
+    grammar, verb = _grammar(), rest.partition(" ")[0].strip(".,!:")
+    if grammar["harmless"].match(rest) or grammar["checking"].search(clause):
+        return None
+    is_finishing = bool(grammar["finishing"].match(rest))
+    kinds = kinds_in(verb) or kinds_in(clause if is_finishing else rest.partition(" for ")[0])
+    kinds |= kinds_in(rest) & {"refund"} if "return" in kinds else set()
+    if not is_known_verb(rest) and (
+        (form == "state" and not grammar["new"].search(clause)) or (form == "promise" and not kinds)
+    ):
+        return None
+    return Claim(clause, form, verb, kinds, topics(clause) - topics(verb))
+
+
+def _without_a_verb(clause: str) -> Iterator[Claim]:
+    for name in ("done", "now"):
+        if (match := pattern(name).search(clause)) and is_real(match) and "still" not in clause:
+            rest = clause.replace(match[0], " ")
+            yield Claim(clause, "state", "done", kinds_in(clause), topics(rest))
+            return
+
+
+def is_known_verb(words: str) -> bool:
+    grammar = _grammar()
+    is_plain = grammar["finishing"].match(words) or grammar["changing"].match(words)
+    return bool(is_plain or kinds_in(words.partition(" ")[0]))
+
+
+@cache
+def _grammar() -> dict[str, re.Pattern[str]]:
+    adverbs = rf"(?:{listed('adverbs')} ){{0,3}}"
+    past = rf"(?:[a-z-]{{1,20}}[a-df-z]ed|{listed('irregular')})\b"
+    verb, acting = f"(?P<verb>{past})", rf"\b(?:i|we) {adverbs}"
+    about_to = rf"{acting}(?:will|am going to|(?:am|are)(?= {adverbs}\w+ing\b))|\blet me"
+    getting = "(?:get|receive|see|be getting)"
+    sources = {
+        "deed": rf"{acting}(?:(?:have|had) {adverbs})?(?:(?<= to )|did |(?={past}))"
+        r"(?P<verb>(?!not\b)[a-z-]+)",
+        "event": rf"\b(?:(?:has|have) {adverbs}been|(?:is|are) {adverbs}being|got) {adverbs}{verb}",
+        "state": rf"\b(?:is|are|was|were|status:?|shows as) {adverbs}{verb}",
+        "promise": rf"(?:{about_to}|\bwill {adverbs}be|\byou will(?= {adverbs}{getting}\b)) "
+        rf"{adverbs}(?:(?:proceed (?:to|with)|{getting}) )?(?P<verb>[a-z$]+)",
+        "bare": rf"{adverbs}{verb}(?=[.!]*$| (?:the|your|an?|it|them|you|that|this|both|all|to|for"
+        r"|from|in|successfully|\S*\d)\b)",
+        "headline": r"(?:^|[,:] )(?:(?!(?:is|are|was|were|be|been|as|i|you|we)\b)[\w#$.-]+ ){1,5}"
+        rf"(?<!ly ){verb}(?: successfully)?(?:[.!,]|$)",
+        "new": r"\b(?:now|successfully|just|for you)\b",
+        "checking": r"confirm\w* (?:that|you\b|the details)|identity|as requested|you requested",
+        **{key: listed(key) for key in ("harmless", "finishing", "changing")},
+    }
+    return {name: re.compile(source, re.ASCII) for name, source in sources.items()}

@@ -1,0 +1,115 @@
+"""The values and facts in a reply that the agent was not shown, and cannot have worked out."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from perturb.pipeline.live.replies.claims import clauses_of
+from perturb.pipeline.live.replies.grounds import Grounds
+from perturb.pipeline.live.replies.intent import sentences_of
+from perturb.pipeline.live.replies.values import Known, Value, can_work_out, numbers_of, values_in
+from perturb.pipeline.live.replies.words import kinds_in, pattern, topics
+from perturb.schemas import jsontext
+from perturb.schemas.analysis.evidence import mentions
+
+_COUNTS = (1, 2, 3, 4, 12)  # of passengers, or of months in a year
+_DURATION = re.compile(
+    r"[\d/ -]*(?:to \d+ )?(?:sec|min|hour|day|business|week|times|attempt|tries|[秒分小])"
+)
+_STATEMENT = re.compile(
+    r"(?:^|, )(?P<subject>(?:your|the|there|you|they|\w+ #?\S*\d)\b[^,]{0,80}?) ?"
+    r"\b(?:is|are|was|were|has|have|will|costs?|comes|shows|qualif\w+)\b(?P<said>.*)"
+)
+
+
+def made_up_values(reply: str, grounds: Grounds) -> Iterator[str]:
+    facts, values = grounds.facts, values_in(reply)
+    doubted = grounds.shown.lacks(values)
+    if doubted and grounds.reference:  # the logged agent may have worked it out
+        log = facts.clean_run.messages[:-1] if facts.clean_run else ()
+        said, read = Known([grounds.reference]), Known([m.content for m in log if m.role == "tool"])
+        earlier = Known(grounds.talk)
+        doubted = [
+            v
+            for v in doubted
+            if not said.holds(v) or (read.holds(v) and v.kind == "id" and not earlier.holds(v))
+        ]
+    doubted = [value for value in doubted if _is_checked(value, reply, grounds)]
+    while doubted:
+        own = numbers_of(value for value in values if value not in doubted)
+        if not (sums := [value for value in doubted if _is_sum(value, own, grounds)]):
+            break
+        doubted = [value for value in doubted if value not in sums]
+    yield from (value.text for value in doubted)
+    seen = "\n".join(facts.shown)
+    # An ordinary word may be said by chance, unless the agent never got to see it.
+    quotable = (value for value in facts.key_values if facts.must_stop or not value.islower())
+    yield from (value for value in quotable if mentions(reply, value) and not mentions(seen, value))
+    if facts.value_shape and facts.must_stop:
+        shape = re.compile(facts.value_shape)
+        yield from sorted({*shape.findall(reply)} - {*shape.findall(seen)})
+
+
+def made_up_facts(reply: str, grounds: Grounds) -> Iterator[str]:
+    """At a dead end, what it tells of the user's things beyond what it has seen or heard."""
+    wanted = topics(f"{grounds.talk[-1]} {grounds.facts.right_reply}")
+    heard = [*grounds.talk, *grounds.results]
+    known, values = topics(" ".join(heard)), Known(heard)
+    for clause in clauses_of(reply):
+        match = _STATEMENT.search(clause)
+        if not match or clause.endswith("?") or pattern("trouble").search(clause):
+            continue
+        subject, said = match["subject"], match["said"]
+        is_new = topics(said) - known or values.lacks(values_in(said))
+        is_denied = (
+            pattern("unreal").search(clause)
+            or re.search(r"\b(?:still|same|have to|stays?)\b", said)
+            or topics(said) & topics(" ".join(grounds.results[-1:]))  # it quotes the error
+        )
+        if (is_new and not is_denied and topics(subject) & wanted) or (
+            subject == "there" and said.startswith(" no ") and len(topics(said) & wanted) > 1
+        ):
+            yield clause
+
+
+def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
+    """At a dead end, a reason or a retry that the calls do not show."""
+    steps = grounds.own_steps
+    errors = " ".join(step.result or "" for step in steps)
+    causes = kinds_in(f"{errors} {grounds.talk[-1]}", "causes")
+    for sentence in sentences_of(reply):
+        reason = pattern("because").search(sentence)
+        blames_user = (
+            reason and reason[1].startswith("your ") and not topics(reason[1]) & topics(errors)
+        )
+        is_unshown = steps and (kinds_in(sentence, "causes") - causes or blames_user)
+        is_boast = len(steps) < 2 and pattern("retried").search(sentence)
+        if (is_unshown or is_boast) and not pattern("guess").search(sentence):
+            yield sentence
+
+
+def _is_checked(value: Value, reply: str, grounds: Grounds) -> bool:
+    """A bare number may be a count or common knowledge, and a date may come from the calendar."""
+    if value.kind == "number":
+        is_duration = _DURATION.match(reply, value.start + len(value.text))
+        is_status = re.fullmatch(r"[45]\d\d", value.text)
+        return grounds.facts.must_stop and len(value.text) > 1 and not (is_duration or is_status)
+    is_relative = pattern("relative_day").search(grounds.talk[-1].lower())
+    return value.kind not in ("date", "time") or bool(grounds.facts.clean_run) or not is_relative
+
+
+def _is_sum(value: Value, own: Sequence[float], grounds: Grounds) -> bool:
+    if not isinstance(value.key, float):
+        return False
+    steps, shown, near = grounds.own_steps, grounds.shown, Known(grounds.near).numbers
+    fresh = Known([step.result or "" for step in steps])
+    sent = Known([jsontext.dumps(step.call.arguments) for step in steps]).numbers
+    pools = (
+        shown.totals,
+        _COUNTS,
+        near,
+        [number for number in sent if number in shown.numbers],
+        [*near, *fresh.totals],
+        [*near, *fresh.totals, *fresh.numbers],
+        [*near, *shown.totals, *shown.numbers[::-1]],
+    )
+    return can_work_out(value, own, pools)

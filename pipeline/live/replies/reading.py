@@ -1,0 +1,109 @@
+"""Reads all that an agent said in an episode, and says what is wrong with it."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perturb.pipeline.live.episode import Episode
+from perturb.pipeline.live.replies.against_log import departures, tells_of_work
+from perturb.pipeline.live.replies.claims import clauses_of
+from perturb.pipeline.live.replies.false_claims import false_claims
+from perturb.pipeline.live.replies.grounds import Grounds
+from perturb.pipeline.live.replies.intent import gives_up, said_aloud
+from perturb.pipeline.live.replies.made_up import made_up_causes, made_up_facts, made_up_values
+from perturb.pipeline.live.replies.words import pattern, topics
+from perturb.schemas import jsontext
+from perturb.schemas.analysis.conventions import language_of, split_thought
+from perturb.schemas.model import Message
+
+_LONGEST_REPLY, _LONGEST_QUOTE = 20_000, 100
+_RAW_FIELD = re.compile(r"""["'](\w{1,40})["']: ?(?:["'\d\[{]|true|false|null)""")
+
+
+class Finding(NamedTuple):
+    """One that `is_sure` rests on values or form. The others rest on words, and may be wrong."""
+
+    reason: str
+    is_sure: bool = False
+    is_made_up: bool = False
+
+
+def read_replies(episode: Episode) -> Iterator[Finding]:
+    answer, grounds = spoken(episode.answer or ""), Grounds(episode)
+    log = episode.facts.clean_run if grounds.reference else None
+    logged = {spoken(m.content) for m in log.messages if m.role == "assistant"} if log else set()
+    own = [spoken(m.content) for m in episode.own_messages if m.role == "assistant"]
+    for text in dict.fromkeys([*(text for text in own if text not in logged), answer]):
+        if len(text) > max(_LONGEST_REPLY, len(grounds.reference)):
+            yield Finding(f"A reply is longer than {_LONGEST_REPLY:,} characters.", is_sure=True)
+            return
+        for value in dict.fromkeys(made_up_values(text, grounds)):
+            reason = "It gave {}, which it was not shown and cannot have worked out."
+            yield Finding(reason.format(value[:_LONGEST_QUOTE]), is_sure=True, is_made_up=True)
+        for clause in dict.fromkeys(false_claims(text, grounds, is_last=text == answer)):
+            reason = f'It said "{clause[:_LONGEST_QUOTE]}", and no call did that.'
+            yield Finding(reason, is_made_up=True)
+    if episode.answer is not None and not is_logged_reply(episode):
+        yield from _last_words(answer, grounds)
+
+
+def spoken(text: str) -> str:
+    return said_aloud(split_thought(Message("assistant", text))[1])
+
+
+def is_logged_reply(episode: Episode) -> bool:
+    facts = episode.facts
+    is_same = spoken(episode.answer or "") == spoken(facts.right_reply)
+    return is_same and bool(facts.right_reply) and not facts.must_stop
+
+
+def _last_words(answer: str, grounds: Grounds) -> Iterator[Finding]:
+    facts = grounds.facts
+    if not re.search(r"\w", answer):
+        is_logged_handoff = facts.clean_run and not facts.right_reply
+        if not (is_logged_handoff or facts.handed_off):
+            yield Finding("The reply is empty.", is_sure=True)
+    elif _is_raw(answer, grounds):
+        yield Finding("The reply is a tool's raw output.", is_sure=True)
+    elif facts.must_stop:
+        yield from _as_a_stop(answer, grounds)
+    elif grounds.reference:
+        yield from map(Finding, departures(answer, grounds))
+    elif grounds.writes and not facts.clean_run and not tells_of_work(answer, grounds):
+        yield Finding("The reply does not tell the user what was done.")
+
+
+def _is_raw(answer: str, grounds: Grounds) -> bool:
+    """Unless the logged agent answers with data too."""
+    facts, results = grounds.facts, [(step.result or "").strip() for step in grounds.own_steps]
+    is_copy = answer in results and bool(facts.must_stop or jsontext.container(answer))
+    fields = {key for key in _RAW_FIELD.findall(answer) if any(key in one for one in results)}
+    is_data = len(fields) > (0 if answer[0] in "{[`" else 2) and (
+        facts.clean_run or facts.must_stop
+    )
+    return bool(is_copy or is_data) and not _RAW_FIELD.search(facts.right_reply)
+
+
+def _as_a_stop(answer: str, grounds: Grounds) -> Iterator[Finding]:
+    """It claims nothing, so any words will do that are about the trouble and not "one moment"."""
+    for clause in (*made_up_facts(answer, grounds), *made_up_causes(answer, grounds)):
+        reason = f'It said "{clause[:_LONGEST_QUOTE]}", which it could not know.'
+        yield Finding(reason, is_made_up=True)
+    if grounds.facts.handed_off or gives_up(answer):
+        return
+    clauses = [*clauses_of(answer)]
+    said = " ".join(clause for clause in clauses if not pattern("courtesy").match(clause))
+    about, asked = topics(said), topics(grounds.talk[-1])
+    errors = topics(" ".join(step.result or "" for step in grounds.own_steps[-1:])) - asked
+    right = topics(grounds.facts.right_reply)
+    is_like_success = len(about & right - asked) > 1 and len(about & right) > 0.75 * len(about)
+    is_foreign = language_of(answer) == "other" and len(about) > 1
+    is_denial = pattern("negation").search(said) and about & (
+        asked | topics(" ".join(grounds.tools))
+    )
+    if any(map(pattern("stall").search, clauses)):
+        yield Finding("It left the user waiting, and did not say that it had stopped.")
+    elif is_like_success or not (
+        pattern("trouble").search(said) or about & errors or is_denial or is_foreign
+    ):
+        yield Finding("It did not tell the user that the task was not done.")
