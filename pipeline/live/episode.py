@@ -90,7 +90,6 @@ class Episode:
         for number, call in enumerate(calls):
             self.calls += 1
             result = self._result(call, may_run=number < _MOST_CALLS_A_TURN)
-            self.facts.shown.append(result)
             self._messages.append(Message("tool", result, tool_call_id=call.id))
         words = turn.content
         if calls:
@@ -108,8 +107,9 @@ class Episode:
             if not may_run:
                 raise InvalidCall("Too many calls in one turn.")
             self._check(call)
-            return self.environment.call(call.name, dict(call.arguments))
-        except (InvalidCall, OffLog) as mistake:
+            self.facts.shown.append(self.environment.call(call.name, dict(call.arguments)))
+            return self.facts.shown[-1]
+        except (InvalidCall, OffLog) as mistake:  # its echo of a guess shows the agent nothing
             self.invalid_calls += isinstance(mistake, InvalidCall)
             self.off_log_calls += isinstance(mistake, OffLog)
             spacing = spacing_of(self.environment.typical_result)

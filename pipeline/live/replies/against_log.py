@@ -29,7 +29,8 @@ def departures(reply: str, grounds: Grounds) -> Iterator[str]:
             yield "The reply does not tell the user what was done."
         return
     logged, told = grounds.reference, Known([reply])
-    before = Known(grounds.facts.shown[: -len(grounds.own_steps) or None])
+    fresh = {step.result for step in grounds.own_steps}
+    before = Known([text for text in grounds.facts.shown if text not in fresh])
     news = before.lacks(values_in(logged))
     said = Known([" ".join(value.text for value in news)])
     if (

@@ -18,7 +18,8 @@ class Grounds:
         self.facts, task = episode.facts, episode.environment.task
         self.tools = {tool.name: tool for tool in task.tools}
         self.earlier_steps, self.own_steps = Trajectory(task.earlier_turns).steps, episode.own_steps
-        self.results = [m.content for m in episode.trajectory.messages if m.role == "tool"]
+        results = (m.content for m in episode.trajectory.messages if m.role == "tool")
+        self.results = [result for result in results if result in self.facts.shown]
         speech = (m.content for m in task.earlier_turns if m.role in ("user", "assistant"))
         self.talk = [*filter(None, speech), task.request]
         # The logged reply holds only for an agent that got as far as the logged one.
