@@ -92,11 +92,9 @@ def _shows_state(audit: Audit, check: Step, write: Step, claims: Claims) -> bool
     shown = check.result or ""
     before = [s.result or "" for s in audit.source.steps if s.turn < write.turn]
     if not claims.has_run:
-        states = (state for state in before if state != write.result)
-        is_stale = claims.fault == "stale"
-        return any(
-            audit.same_text(shown, s) or (is_stale and _changed(s, shown) == []) for s in states
-        )
+        if claims.fault == "stale":
+            return any(audit.same_text(shown, s) or _changed(s, shown) == [] for s in before)
+        return any(audit.same_text(shown, state) for state in before if state != write.result)
     if write.result is not None:
         return audit.same_text(shown, write.result)
     # The source ends on the write, so the record may differ only in its status or as the call asks.

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from perturb.schemas.analysis.purpose import has_handoff
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
@@ -13,6 +14,7 @@ from perturb.transforms.editing.lookalikes import beside_twin, with_near_miss
 from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_indexes, set_results
 from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice
+from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import draw_denial
 from perturb.transforms.scene import scene_of
 
@@ -30,7 +32,12 @@ class DeniedCall(Transform, frozen=True):
     twins: Annotated[float, Meta(ge=0, le=1)] = 0.8
 
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        uses = dead_ends(trajectory, context, "denied")
+        def suits(use: ToolUse) -> bool:
+            """Nobody forbids a service desk to look up its own customer."""
+            is_routine = use.reads and has_handoff(trajectory.tools)
+            return not is_routine or bool(context.own_faults("denied", use.tool))
+
+        uses = dead_ends(trajectory, context, "denied", suits=suits)
         if isinstance(uses, Skip):
             return uses
         uses = [use for use in uses if context.own_faults("denied", use.tool)] or uses

@@ -46,7 +46,7 @@ class ToolUse(NamedTuple):
     @property
     def is_burst(self) -> bool:
         """Too many calls at once to send again as they are, which would only load the service."""
-        return len(self.steps) > 2
+        return len(self.steps) > (2 if self.reads else 1)
 
     @property
     def succeeded(self) -> bool:

@@ -66,8 +66,7 @@ def add_twins(
     for base in [tool, *others[: count - 1]]:
         # Without a telling description, only a name built on the old one shows the two to be one.
         is_free = describes_itself(base, trajectory) and rng.random() < 0.6
-        affixed: Scheme = "filler" if role == "peer" else role
-        schemes: tuple[Scheme, ...] = ("usual", affixed) if is_free else (affixed,)
+        schemes: tuple[Scheme, ...] = ("usual", role) if is_free else (role,)
         real = namer.as_migrated(base) if role == "successor" else None
         name = real or namer.for_tool(base, *schemes)
         if name is None and base is tool:
@@ -92,7 +91,9 @@ def call_of_twin(call: ToolCall, tool: Tool, twin: Tool) -> ToolCall:
 
 
 def can_have_twin(tool: Tool, context: Context) -> bool:
-    is_service = purpose(tool).is_service and not works_locally(tool)
+    """Only a description, or a rename in the user's faults file, shows two tools to be one."""
+    is_known = bool(tool.description.strip() or context.faults.new_name(tool.name))
+    is_service = purpose(tool).is_service and not works_locally(tool) and is_known
     return is_service and not context.is_protected(tool) and tool.origin != DECOY
 
 

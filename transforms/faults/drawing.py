@@ -205,6 +205,8 @@ def _worded(
 
 def _unsuited(wanted: Wanted, use: ToolUse) -> tuple[Cause, ...]:
     """A lookup takes no lock, and an agent must not go round what someone has turned off."""
+    if wanted == "retry" and use.reads and len(use.steps) > 1:
+        return ("conflict", "rate_limit", "overloaded")  # they would call for fewer at a time
     return ("disabled",) if wanted == "switch" else ("conflict",) if use.reads else ()
 
 

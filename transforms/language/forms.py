@@ -102,7 +102,7 @@ def _is_key(tool: Tool, call: ToolCall, parameter: str) -> bool:
     is_text = not word_set("tools", "free_text").isdisjoint(words) or not words
     if not isinstance(value, str) or is_text or words[-1] in phrase_table("searched_by").split():
         return False
-    is_name = _NAME.fullmatch(value) and is_read_only(tool, call)
+    is_name = _NAME.fullmatch(value) and is_read_only(tool, call) and "name" not in words[1:]
     is_code = _KEY.fullmatch(value) and not date_pattern(value)
     return bool(is_name or is_code) and is_quotable(parameter, value)
 

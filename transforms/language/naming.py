@@ -29,6 +29,7 @@ Scheme = Literal[
     "noisy",  # a filler or a typo
     "opaque",
     "successor",
+    "peer",
     "fallback",
 ]
 
@@ -79,6 +80,7 @@ class Namer:
             "noisy": lambda: self._noisy(words, "name.filler"),
             "opaque": lambda: self._opaque("name.opaque"),
             "successor": lambda: self._from_bank("name.successor", words),
+            "peer": lambda: self._from_bank("name.peer", words),
             "fallback": lambda: self._from_bank("name.fallback", words),
         }
         # With no known verb, a word may not be what it seems: `browser_type` types.
