@@ -236,12 +236,17 @@ def test_a_shortcut_needs_a_unique_value():
     }
 
 
+def strikes_parallel_calls(row):
+    """A burst is never sent again, so its error is a lasting one from the start."""
+    return len(row.perturbations) == 1 and len(row.failed_results) > 1
+
+
 def test_an_error_that_outlasts_two_retries_ends_in_a_refusal():
     rows = 0
     for seed, source in enumerate(sample_sources()[::3]):
         clean = source.trajectory
         row = apply("fatal_error", clean, seed, level=seed % 3 + 1, after_retries=1)
-        if isinstance(row, Skip):
+        if isinstance(row, Skip) or strikes_parallel_calls(row):
             continue
         rows += 1
         passing, fatal = row.perturbations
@@ -260,7 +265,7 @@ def test_a_passing_error_that_outlasts_a_retry_leads_to_the_equivalent():
     for seed, source in enumerate(sample_sources()[::5]):
         clean = source.trajectory
         row = apply("error_fallback", clean, seed, level=seed % 3 + 1, after_retries=1)
-        if isinstance(row, Skip):
+        if isinstance(row, Skip) or strikes_parallel_calls(row):
             continue
         rows += 1
         passing, dead = (label.claims for label in row.perturbations)

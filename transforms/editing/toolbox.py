@@ -91,8 +91,9 @@ def call_of_twin(call: ToolCall, tool: Tool, twin: Tool) -> ToolCall:
 
 
 def can_have_twin(tool: Tool, context: Context) -> bool:
-    """Only a description, or a rename in the user's faults file, shows two tools to be one."""
-    is_known = bool(tool.description.strip() or context.faults.new_name(tool.name))
+    """A name is enough to try another lookup, but no proof that two tools make the same change."""
+    is_described = tool.description.strip() or context.faults.new_name(tool.name)
+    is_known = bool(is_described) or (purpose(tool).reads and purpose(tool).kind != "general")
     is_service = purpose(tool).is_service and not works_locally(tool) and is_known
     return is_service and not context.is_protected(tool) and tool.origin != DECOY
 
