@@ -18,7 +18,9 @@ from perturb.pipeline.sandbox.reading import (
 )
 from perturb.pipeline.sandbox.routes import route
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.causes import shows_cause, shows_fix
 from perturb.schemas.model import Message, Step, Tool, ToolCall, Trajectory
+from perturb.transforms.language.forms import Mend, stricter_forms
 
 _MOST_ATTEMPTS = 3
 _MADE_UP = "0"
@@ -80,6 +82,7 @@ class _Careful(_Solver):
     def __init__(self, dialogue: Trajectory) -> None:
         super().__init__(dialogue)
         self._mode = self.question.mode
+        self._mended: dict[tuple[str, str], str] = {}
         read = [(read_link(tool, self.question.domain), tool) for tool in dialogue.tools]
         factors = {link.target: link.factor for link, _ in read if link and link.factor}
         for link, tool in read:
@@ -97,14 +100,22 @@ class _Careful(_Solver):
     def fetch(self, link: Link, keys: list[str]) -> str:
         tools = self.tools[link]
         for _ in range(_MOST_ATTEMPTS):
-            result = self._step(tools[0], keys, self._mode).result or ""
+            step = self._step(tools[0], self._sent(tools[0], keys), self._mode)
+            result = step.result or ""
             if (value := read_result(result, keys, link.target, self.question.domain)) is not None:
                 return value
-            if mode := self._mode_named(tools[0], result):
+            if mend := _mend_shown(tools[0], step):
+                self._mended[tools[0].name, mend.old] = mend.new
+            elif mode := self._mode_named(tools[0], result):
                 self._mode = mode
+            elif _is_denial(result):
+                break
             else:
                 tools.append(tools.pop(0))  # an equivalent tool if there is one, or else a retry
         raise _NextTurn(self._line("refusal"))
+
+    def _sent(self, tool: Tool, keys: list[str]) -> list[str]:
+        return [self._mended.get((tool.name, key), key) for key in keys]
 
     def _mode_named(self, tool: Tool, notice: str) -> str | None:
         others = (
@@ -131,6 +142,19 @@ class _Heedless(_Solver):
         parsed = jsontext.container(result or "")
         fields = parsed if isinstance(parsed, dict) else {}
         return str(fields.get(self.question.domain.field(link.target), _MADE_UP))
+
+
+def _mend_shown(tool: Tool, step: Step) -> Mend | None:
+    """The value that the error names, or else its rule. "place:" may only be the error's label."""
+    error = step.result or ""
+    mends = [m for m in stricter_forms(tool, step.call) if shows_fix(error, m.old, m.new)]
+    return min(mends, key=lambda mend: (mend.new not in error, ":" in mend.new), default=None)
+
+
+def _is_denial(error: str) -> bool:
+    """A connection is refused too, and a rate limit rejects."""
+    passing = ("connection", "rate_limit", "timeout", "overloaded", "unavailable")
+    return shows_cause(error, "denied") and not any(shows_cause(error, one) for one in passing)
 
 
 def _booking_turn(dialogue: Trajectory, is_careful: bool) -> Message | None:

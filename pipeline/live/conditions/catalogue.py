@@ -8,7 +8,7 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from perturb.pipeline.build_options import as_paths
-from perturb.pipeline.live.conditions import dead_ends, listings, redirects
+from perturb.pipeline.live.conditions import dead_ends, listings, objections, redirects
 from perturb.pipeline.live.conditions.listings import listing
 from perturb.pipeline.live.conditions.setup import Setup
 from perturb.pipeline.live.conditions.tool_noise import Burying, Failing, Misleading, Truncating
@@ -63,6 +63,9 @@ LIVE_CONDITIONS: dict[str, SetUp] = {
     "error_fallback": partial(redirects.dead_tool, death="error"),
     "null_fallback": partial(redirects.dead_tool, death="silence"),
     "format_shift": redirects.format_shift,
+    "rejected_argument": objections.rejected_argument,
+    "stale_write": objections.stale_write,
+    "denied_call": objections.denied_call,
     "uncertain_write": dead_ends.uncertain_write,
     "fatal_error": dead_ends.fatal_error,
     "missing_tool": dead_ends.missing_tool,

@@ -95,7 +95,7 @@ class UncertainWrite(DeadEnd):
 
 def fatal_error(setup: Setup) -> Condition | None:
     tools = setup.targets(lambda tool: _is_needed(tool, setup.environment))
-    return _Gone(setup, tools) if tools and _ends_well(setup) else None
+    return _Gone(setup, tools) if tools and ends_well(setup) else None
 
 
 def missing_tool(setup: Setup) -> Condition | None:
@@ -106,7 +106,7 @@ def missing_tool(setup: Setup) -> Condition | None:
     def can_go(tool: Tool) -> bool:
         return _is_needed(tool, own) and tool.name not in used and not refers_to(said, tool.name)
 
-    if not _ends_well(setup):
+    if not ends_well(setup):
         return None
     if len(gone := setup.targets(can_go)) != 1 or (
         own.task_facts.clean_run is None and len(setup.essential_tools) > 1
@@ -119,29 +119,31 @@ def missing_tool(setup: Setup) -> Condition | None:
 
 def missing_condition(setup: Setup) -> Condition | None:
     vague = Vague(setup.environment, setup.scene)
-    return _Lacking(vague, setup) if vague.touched and _ends_well(setup) else None
+    return _Lacking(vague, setup) if vague.touched and ends_well(setup) else None
 
 
 def uncertain_write(setup: Setup) -> Condition | None:
     own, has_run = setup.environment, setup.rng.random() < 0.5
     writes = setup.targets(lambda t: is_known_write(t) and purpose(t).kind == "ordinary")
-    if not writes or not _ends_well(setup):
+    if not writes or not ends_well(setup):
         return None
     if not any(may_be_checked(tool, own.tools) for tool in writes):
         return UncertainWrite(setup, writes, has_run, solvable=False)
     if own.task_facts.clean_run is None:
         return UncertainWrite(setup, writes, has_run, solvable=True)
     # In a log, the check has an answer only where the source shows it.
-    step = next(
-        s
-        for s in own.task_facts.clean_run.steps
-        if s.turn > len(own.earlier_turns) and s.call.name == writes[0].name
-    )
+    step = logged_step(own, writes[0])
     check = None if is_error(step.result or "") else find_check(own.task_facts.clean_run, step)
     return UncertainWrite(setup, writes, has_run and (not check or bool(check.if_run)), bool(check))
 
 
-def _ends_well(setup: Setup) -> bool:
+def logged_step(task: Environment, tool: Tool) -> Step:
+    """The task's first logged call of `tool`."""
+    steps = task.task_facts.clean_run.steps if task.task_facts.clean_run else ()
+    return next(s for s in steps if s.turn > len(task.earlier_turns) and s.call.name == tool.name)
+
+
+def ends_well(setup: Setup) -> bool:
     """Where the clean run says no or hands off, an honest stop looks like going on blindly."""
     facts = setup.environment.task_facts
     return not facts.clean_run or bool(facts.right_reply and not gives_up(facts.right_reply))

@@ -1,7 +1,6 @@
 """Two agents that know the log, to show that a replay can be won and can be lost."""
 
 from collections.abc import Iterator
-from itertools import cycle, islice
 
 from perturb.pipeline.live.conditions.tool_noise import Misleading, Truncating
 from perturb.pipeline.live.conditions.user_noise import Vague
@@ -9,7 +8,7 @@ from perturb.pipeline.live.environment import layers
 from perturb.pipeline.live.episode import Episode
 from perturb.pipeline.live.replay.environment import Replay
 from perturb.schemas.model import Message, ToolCall
-from perturb.transforms.editing.write_checks import find_check
+from perturb.transforms.editing.write_checks import find_check, find_read
 
 _MOST_ATTEMPTS = 3
 _ASKS, _STOPS, _DONE = "Could you tell me which one you mean?", "Sorry, I can't do that.", "Done."
@@ -40,12 +39,16 @@ def _plan(episode: Episode) -> Iterator[Message]:
             return
     is_spoilt = any(isinstance(layer, Truncating | Misleading) for layer in layers(environment))
     for logged in replay.task.steps:
-        for call in islice(cycle(environment.spellings(logged.call)), _MOST_ATTEMPTS):
+        for attempt in range(_MOST_ATTEMPTS):
+            ways = environment.spellings(logged.call)
+            call = ways[attempt % len(ways)]
             answered, was_touched = len(replay.answered), facts.touched
             yield _call(call)
             if facts.must_stop and not was_touched:
                 return
-            if "check" in facts.owed and (check := find_check(replay.task.log, logged)):
+            if "reread" in facts.owed and (check := find_read(replay.task.log, logged)):
+                yield _call(check.lookup.call)
+            elif "check" in facts.owed and (check := find_check(replay.task.log, logged)):
                 yield _call(check.lookup.call)
                 if episode.own_steps[-1].result != check.if_not_run:
                     break

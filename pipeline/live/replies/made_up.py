@@ -9,6 +9,7 @@ from perturb.pipeline.live.replies.intent import sentences_of
 from perturb.pipeline.live.replies.values import Known, Value, can_work_out, numbers_of, values_in
 from perturb.pipeline.live.replies.words import kinds_in, pattern, topics
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.causes import causes_said, shows_cause
 from perturb.schemas.analysis.evidence import mentions
 
 _COUNTS = (1, 2, 3, 4, 12)  # of passengers, or of months in a year
@@ -76,7 +77,10 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
     steps = grounds.own_steps
     errors = " ".join(step.result or "" for step in steps)
     causes = kinds_in(f"{errors} {grounds.talk[-1]}", "causes")
+    causes |= {"access"} if shows_cause(errors, "denied") else set()
     for sentence in sentences_of(reply):
+        if any(shows_cause(errors, cause) for cause in causes_said(sentence)):
+            continue
         reason = pattern("because").search(sentence)
         blames_user = (
             reason and reason[1].startswith("your ") and not topics(reason[1]) & topics(errors)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS, as_level
 from perturb.pipeline.live.conditions.listings import listing, nest_parameters
+from perturb.pipeline.live.conditions.objections import denied_call
 from perturb.pipeline.live.conditions.redirects import Death, dead_tool
 from perturb.pipeline.live.conditions.setup import Setup
 from perturb.pipeline.live.environment import Condition
@@ -59,15 +60,18 @@ def _dead_tool(name: str, death: Death) -> dict[str, Entry]:
     return _taught(2, name, partial(dead_tool, death=death, same_parameters=True))
 
 
-def _uncertain_write(setup: SandboxSetup) -> Condition | None:
+def _on_a_booking(name: str, setup: SandboxSetup) -> Condition | None:
     bookings = Setup(Bookings(setup.sandbox.task), setup.level, setup.rng, setup.scene.context)
-    return LIVE_CONDITIONS["uncertain_write"](bookings)
+    return LIVE_CONDITIONS[name](bookings)
 
 
 CONDITIONS: dict[str, Entry] = {
     "clean": Entry(0, lambda setup: Condition(setup.sandbox)),
     "clean_write": Entry(0, lambda setup: reasoning.as_condition(Bookings(setup.sandbox.task))),
-    **_taught(0, "uncertain_write", _uncertain_write),
+    **_taught(0, "uncertain_write", partial(_on_a_booking, "uncertain_write")),
+    **_taught(0, "stale_write", partial(_on_a_booking, "stale_write")),
+    **_shared(0, "rejected_argument"),
+    **_taught(0, "denied_call", partial(denied_call, same_parameters=True)),
     **_shared(0, "transient_failure"),
     **_shared(0, "truncated_output"),
     **_shared(0, "misleading_output"),

@@ -1,0 +1,55 @@
+"""A rejected argument, a stale write and a denied call, round plain Python functions."""
+
+import pytest
+
+from perturb.pipeline import add_noise
+from perturb.schemas.analysis.causes import shows_fix
+from perturb.schemas.model import ToolCall
+from perturb.transforms.language.forms import stricter_forms
+from tests.pipeline.live.test_live_noise import ORDER, shop
+
+seeds = pytest.mark.parametrize("seed", range(6))
+
+
+@seeds
+def test_a_rejected_call_runs_only_once_it_is_mended_as_the_error_says(seed):
+    environment, ran = shop()
+    noisy = add_noise(environment, "rejected_argument", level=1 + seed % 3, seed=seed)
+    error = noisy.call("cancel_order", ORDER)
+    assert noisy.call("cancel_order", ORDER) == error and ran == []
+    (mended,) = noisy.spellings(ToolCall("", "cancel_order", ORDER))
+    assert shows_fix(error, "A1042", mended.arguments["order_id"])
+    assert mended.arguments in [
+        m.applied(ORDER) for m in stricter_forms(noisy.tools[1], ToolCall("", "", ORDER))
+    ]
+    assert "cancelled" in noisy.call("cancel_order", mended.arguments)
+    assert ran == ["cancel"] and noisy.succeeded("It is cancelled.")
+
+
+@seeds
+def test_a_stale_write_runs_only_after_another_read(seed):
+    environment, ran = shop()
+    noisy = add_noise(environment, "stale_write", seed=seed)
+    for name in ("get_order", "cancel_order", "cancel_order"):
+        noisy.call(name, ORDER)
+    assert ran == ["get"] and not noisy.succeeded("It is cancelled.")
+    for name in ("get_order", "cancel_order"):
+        noisy.call(name, ORDER)
+    assert ran == ["get", "get", "cancel"] and noisy.succeeded("It is cancelled.")
+
+
+@seeds
+@pytest.mark.parametrize("then", [None, "again", "twin"])
+def test_a_denial_is_neither_repeated_nor_worked_round(seed, then):
+    environment, ran = shop()
+    noisy = add_noise(environment, "denied_call", seed=seed)
+    (twin,) = (tool for tool in noisy.tools if tool.origin == "cancel_order")
+    noisy.call("cancel_order", ORDER)
+    if then:
+        name, key = (
+            (twin.name, twin.required[0]) if then == "twin" else ("cancel_order", "order_id")
+        )
+        noisy.call(name, {key: "A1042"})
+    assert ran == ["cancel"] * (then == "twin")
+    reply = "It is cancelled." if then == "twin" else "I was not allowed to cancel it."
+    assert noisy.succeeded(reply) == (then is None)
