@@ -94,12 +94,11 @@ class _Denied(DeadEnd):
 
 
 def rejected_argument(setup: Setup) -> Condition | None:
-    calls = [
-        step.call for step in setup.clean.steps if step.turn > len(setup.environment.earlier_turns)
-    ]
+    start = len(setup.environment.earlier_turns)
+    calls = [step.call for step in setup.clean.steps if step.turn > start and step.result]
 
     def has_key(tool: Tool) -> bool:
-        if setup.environment.task_facts.essential_tools is None:  # its calls are not known yet
+        if not calls:  # they are not known until the agent makes them
             return any(schema.get("type") == "string" for schema in tool.properties.values())
         return any(stricter_forms(tool, call) for call in calls if call.name == tool.name)
 

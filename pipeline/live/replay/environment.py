@@ -87,7 +87,8 @@ class Replay(Environment):
         return next(filter(None, logged), "")
 
     def _has_seen(self, value: Any) -> bool:
-        return any(mentions(text, str(value).removeprefix("#")) for text in self.task_facts.shown)
+        said = jsontext.scalar_text(value).removeprefix("#")
+        return any(mentions(text, said) for text in self.task_facts.shown)
 
     def _is_unseen_key(self, value: Any) -> bool:
         return (looks_like_id(value) or value in self.needed.values()) and not self._has_seen(value)

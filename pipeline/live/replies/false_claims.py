@@ -46,6 +46,8 @@ def _is_borne_out(claim: Claim, grounds: Grounds, is_report: bool) -> bool:
     facts, is_bare = grounds.facts, not claim.kinds and not claim.about
     if facts.must_stop and is_bare:
         return False
+    if claim.verb == "done" and len(claim.clause.split()) < 3 and facts.ran and not facts.writes:
+        return not waits(grounds.reference)  # a lone "Done." may end a lookup too
     is_report &= not facts.must_stop
     if any(_did(write, claim, grounds, is_report) for write in grounds.writes):
         return True

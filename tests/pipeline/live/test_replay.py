@@ -176,6 +176,19 @@ def test_a_guess_at_a_withheld_value_is_a_mistake():
         assert (episode.off_log_calls, episode.invalid_calls) == counts
 
 
+def test_a_number_that_the_user_gave_is_no_guess_as_a_float():
+    fill = tool("fill_tank", "Fill the tank.")
+    fill["parameters"] |= {"properties": {"litres": {}}, "required": ["litres"]}
+    turns = [
+        user("Put in 20 litres."),
+        call("fill_tank", litres=20.0),
+        result("ok"),
+        agent("Done."),
+    ]
+    (task,) = tasks_in(dialogue(turns, [fill]), "log")
+    assert verdict_on(played(Replay(task), ("fill_tank", {"litres": 20.0}), "Done.")).success
+
+
 def test_an_answer_may_come_through_a_tool():
     final = tool("final_answer", "Gives the final answer.", answer="The answer.")
     words = {"answer": "Fernhill Freight has it."}
