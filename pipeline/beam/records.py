@@ -6,14 +6,17 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton, TaggedOutput
+from msgspec.structs import replace
 
 from perturb.pipeline.build_options import BuildKeyword
 from perturb.pipeline.building.block import build_block, records_in
 from perturb.pipeline.building.planning import index
+from perturb.pipeline.building.planning.groups import with_splitter
 from perturb.pipeline.building.planning.material import Material, learn_material, make_perturber
 from perturb.pipeline.building.plugins import plugins_of
 from perturb.pipeline.building.selection import Balance
 from perturb.pipeline.building.settings import resolve_settings
+from perturb.pipeline.building.splits import Splitter
 from perturb.pipeline.inputs.files import InputFile, Piece
 from perturb.pipeline.inputs.memory import RECORDS, json_line
 from perturb.pipeline.inputs.traces import peek
@@ -48,9 +51,9 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
         traces = parts.spans | "Gather" >> beam.GroupByKey() | beam.MapTuple(_trace)
         lines = (parts.lines, traces) | beam.Flatten()
         size = lines | "Sizes" >> beam.Map(lambda line: len(line[1])) | beam.CombineGlobally(sum)
-        material = lines | beam.combiners.Top.Smallest(_SAMPLED) | beam.Map(self._learn)
+        learned = lines | beam.combiners.Top.Smallest(_SAMPLED) | beam.Map(self._learn)
         blocks = lines | beam.Map(self._keyed, AsSingleton(size)) | beam.GroupByKey()
-        build = beam.FlatMap(self._build, AsSingleton(material))
+        build = beam.FlatMap(self._build, AsSingleton(learned))
         built = blocks | build.with_outputs("rejects", main="rows")
         return built.rows, built.rejects
 
@@ -67,13 +70,17 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
     def _keyed(self, line: _Line, size: int) -> tuple[int, _Line]:
         return line[0] % (size * self._settings.options.copies // index.BLOCK_BYTES + 1), line
 
-    def _learn(self, sample: list[_Line]) -> Material:
-        reader = self._settings.reader
-        entries = (record.entry for record in records_in(self._pieces(sample), reader))
-        return learn_material([[entry.source for entry in entries if entry.source]], reader)
+    def _learn(self, sample: list[_Line]) -> tuple[Splitter, Material]:
+        pieces = list(self._pieces(sample))
+        settings = with_splitter(self._settings, [index.SampledRecord(0, *one) for one in pieces])
+        entries = (record.entry for record in records_in(pieces, settings.reader))
+        sources = [entry.source for entry in entries if entry.source]
+        return settings.splitter, learn_material([sources], settings.reader)
 
-    def _build(self, keyed: tuple[int, Iterable[_Line]], material: Material) -> Iterator[Any]:
-        settings = self._settings
+    def _build(
+        self, keyed: tuple[int, Iterable[_Line]], learned: tuple[Splitter, Material]
+    ) -> Iterator[Any]:
+        settings, material = replace(self._settings, splitter=learned[0]), learned[1]
         self._plugins.install()
         perturber = make_perturber(settings, material, self._plugins)
         records = records_in(self._pieces(keyed[1]), settings.reader)
