@@ -15,6 +15,7 @@ _MARK = re.compile(rf"{EDGE}({CUT_REPLY}|unsupported_content|missing_history) ([
 
 _WORDS = {name: "|".join(words) for name, words in read_toml("masks.toml").items()}
 _LONGEST_MASK = 200
+_MOST_BARE_SPACES = 2  # as in "redacted by policy"
 _NOTE = r"[^\n\[\]<>{}()\"]"
 _SAYS_MASK = (
     rf"{_NOTE}*?(?:{_WORDS['bracketed']})"
@@ -49,10 +50,13 @@ def marked_gap(text: str) -> RecordError | None:
 
 def is_mask(text: str) -> bool:
     """Whether all of `text` stands in for content, as `__REDACTED__` does."""
-    return len(text) <= _LONGEST_MASK and bool(_MASK.fullmatch(text))
+    is_prose = text[:1].isalnum() and text.count(" ", 0, _LONGEST_MASK) > _MOST_BARE_SPACES
+    return len(text) <= _LONGEST_MASK and not is_prose and bool(_MASK.fullmatch(text))
 
 
 def ends_on_cut_note(text: str) -> bool:
+    if not text[-_LONGEST_CUT_NOTE:].rstrip(" \n.…").endswith(("]", ">", ")", "ed", "ED")):
+        return False
     tail = text[-_LONGEST_CUT_NOTE:].lower()
     return bool(_CUT_WORD.search(tail) and _CUT_NOTE.search(tail))
 

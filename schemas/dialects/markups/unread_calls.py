@@ -55,6 +55,8 @@ _LABELLED = re.compile(
     rf"(?:{_LABEL}[ _]|[*_]{{0,2}})(?:input|arg(?:ument)?s|param(?:eter)?s)[*_]{{0,2}}:",
     re.IGNORECASE | re.MULTILINE,
 )
+# A quick screen for the above.
+_INPUT_LINE = re.compile(r"\n[*_#> ]{0,4}+(?i:(?:action|tool|function)[ _])?(?i:input|arg|param)")
 _OBSERVED = re.compile(
     r"\W{0,3}(?:observation(?: \d++)?|(?:(?:tool|function|api)[ _])?(?:result|output)"
     r"|(?:tool|function|api)[ _]response)\W{0,2}:|<(?:observation|information|output|results?)>",
@@ -111,7 +113,7 @@ def _call_objects(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def _call_in(text: str, names: Collection[str]) -> str | None:
-    if ("nput:" in text or "s:" in text or ":*" in text) and (found := _LABELLED.search(text)):
+    if _INPUT_LINE.search(text) and (found := _LABELLED.search(text)):
         return repr(found[1])
     has_brackets = "<" in text or "{" in text or "[" in text or "✿" in text
     if not has_brackets and "(" not in text:
