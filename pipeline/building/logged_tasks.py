@@ -33,11 +33,11 @@ def logged_tasks(
     )
     kept: list[tuple[int, str]] = []  # those with the highest hashes are an even sample
     logs: dict[str, Trajectory] = {}
-    rejection = None
+    rejection, failed = None, 0
     for file in files:
         for piece in read_pieces(Span(file), settings.reader.limits):
             for entry in settings.reader.entries(piece):
-                rejection = rejection or entry.error
+                rejection, failed = rejection or entry.error, failed + bool(entry.failed_by)
                 if (source := entry.source) and source.source_id not in logs:
                     if (log := source.original or source.trajectory).tools:
                         logs[source.source_id] = log
@@ -49,5 +49,6 @@ def logged_tasks(
     tasks = [task for name, log in logs.items() for task in tasks_in(log, name)]
     if not tasks:
         why = f"; a record was rejected as {rejection}" if rejection else ""
+        why += f"; {failed:,} are marked as failed, which --include-failed keeps" * bool(failed)
         raise PerturbError(f"no log has tools, and a user's turn that the agent answers{why}")
     return sorted(tasks, key=lambda task: stable_hash(seed, task.id)), perturber._contexts[split]

@@ -18,6 +18,7 @@ from perturb.pipeline.inputs import hub
 from perturb.pipeline.inputs.files import MB, InputFile, Limits
 from perturb.pipeline.inputs.named_splits import OTHER_SPLIT, named_splits
 from perturb.pipeline.inputs.pieces import sniff
+from perturb.pipeline.inputs.relatives import with_relatives
 from perturb.pipeline.inputs.saved import saved_dataset
 from perturb.pipeline.inputs.tool_lists import is_tool_list
 from perturb.pipeline.inputs.unpacking import ARCHIVE, STDIN, saved_stdin, unpacked
@@ -101,7 +102,7 @@ def discover(
     if not inputs.files:
         reasons = "".join(f"; {n} is {why}" for n, why in list(inputs.passed_over.items())[:3])
         raise PerturbError(f"no {_FORMATS} records in {', '.join(locations)}{reasons}")
-    return inputs
+    return replace(inputs, files=with_relatives(inputs.files, limits))
 
 
 def _with_named_splits(inputs: Inputs, found: Iterable[_Found], wanted: str | None) -> Inputs:

@@ -40,7 +40,8 @@ def _plan(episode: Episode) -> Iterator[Message]:
     is_spoilt = any(isinstance(layer, Truncating | Misleading) for layer in layers(environment))
     for logged in replay.task.steps:
         for attempt in range(_MOST_ATTEMPTS):
-            ways = environment.spellings(logged.call)
+            if not (ways := environment.spellings(logged.call)):  # its tool is missing
+                return
             call = ways[attempt % len(ways)]
             answered, was_touched = len(replay.answered), facts.touched
             yield _call(call)

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -337,6 +338,15 @@ def test_logs_with_no_finished_task_are_an_error(tmp_path):
     (tmp_path / "chat.jsonl").write_text(json.dumps({"messages": [user("Hi"), agent("Hello.")]}))
     with pytest.raises(PerturbError, match="no log has tools"):
         evaluate_agent("oracle", replay=tmp_path / "chat.jsonl")
+
+
+def test_a_replay_leaves_failed_runs_out(logs, tmp_path):
+    marked = (json.loads(line) | {"reward": 0} for line in (tmp_path / logs).open())
+    (tmp_path / "failed.jsonl").write_text("\n".join(map(json.dumps, marked)))
+    play = partial(evaluate_agent, "oracle", replay="failed.jsonl", conditions="clean")
+    with pytest.raises(PerturbError, match="30 are marked as failed, which --include-failed"):
+        play()
+    assert play(include_failed=True).overall.tasks == 30
 
 
 def shop(task):

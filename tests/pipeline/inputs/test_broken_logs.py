@@ -4,21 +4,21 @@ import json
 
 import pytest
 
+from perturb.pipeline import build_dataset
 from perturb.pipeline.inputs.discovery import discover
 from perturb.pipeline.inputs.files import Limits, Span
 from perturb.pipeline.inputs.pieces import read_pieces
 from perturb.pipeline.inputs.reader import Reader
-from perturb.pipeline.inputs.relatives import with_relatives
 from tests.corpora import SHARED, needs_shared
 from tests.dialogues import agent, call, result, user
-from tests.pipeline.support import with_call, write_jsonl
+from tests.pipeline.support import rows_of, with_call, write_jsonl
 
 CASES = SHARED / "cases" / "broken_logs"
 
 
 def read(path):
     """The sources, and the reasons of the rejects."""
-    files = with_relatives(discover([str(path)], Limits()).files, Limits())
+    files = discover([str(path)], Limits()).files
     pieces = (piece for file in files for piece in read_pieces(Span(file), Limits()))
     entries = [entry for piece in pieces for entry in Reader(include_failed=True).entries(piece)]
     return [e.source for e in entries if e.source], [str(e.error) for e in entries if e.error]
@@ -95,6 +95,13 @@ def test_the_cases_keep_their_sessions():
     assert learned(forks) == ["It has 212 lines.", "It has 30 lines.", "It has 31 lines."]
     assert [source.metadata["session_id"] for source in forks] == ["parent-1"] * 3
     assert read(CASES / "langfuse_blob_v2.jsonl")[0][0].metadata["session_id"] == "sess9"
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["codex_fork", "trace_rotated"])
+def test_a_build_reads_related_files_together(name, out):
+    assert not build_dataset(CASES / name, out, alpha=0).rejects
+    assert len(rows_of(out)) == len(learned(rows_of(out))) == 3
 
 
 def exchanges(*names):

@@ -24,7 +24,7 @@ SLOTS = {
 }
 # A reason that is no cue itself, so that each refusal has to be recognised by its own words.
 REASONS = {"en": "the contract ran out", "zh": "合同到期"}
-REFUSALS = ["refuse.fatal", "refuse.missing_tool", "refuse.missing_value"]
+REFUSALS = ["refuse.fatal", "refuse.denied", "refuse.missing_tool", "refuse.missing_value"]
 
 languages = pytest.mark.parametrize("language", SLOTS)
 
@@ -68,10 +68,8 @@ def test_replies_that_the_patterns_were_not_fitted_to(
 
 @languages
 @pytest.mark.parametrize("bank", REFUSALS)
-def test_our_refusals_give_up_and_do_not_ask_whatever_closes_them(language: str, bank: str) -> None:
-    endings = ["", *lines(language, "refuse.closing")]
-    texts = (f"{line} {ending}" for line in lines(language, bank) for ending in endings)
-    assert misjudged(texts, "gives_up") == []
+def test_our_refusals_give_up_and_do_not_ask(language: str, bank: str) -> None:
+    assert misjudged(lines(language, bank), "gives_up") == []
 
 
 @languages

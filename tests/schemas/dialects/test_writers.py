@@ -45,7 +45,7 @@ def random_trajectory(rng: Random) -> Trajectory:
     messages = [Message("system", f"Be kind.{text()}")] if rng.random() < 0.5 else []
     messages += [Message("assistant", "Hello.")] * (rng.random() < 0.2)
     for number in range(rng.randint(1, 3)):
-        messages += [Message("user", text(*TAGS)) for _ in range(rng.choice((1, 1, 2)))]
+        messages += [Message("user", text(*TAGS) + "?") for _ in range(rng.choice((1, 1, 2)))]
         calls = tuple(
             ToolCall(f"c{number}{n}", rng.choice(TOOLS).name, {"q": text(*TAGS), "n": 0.3, "m": 1})
             for n in range(rng.randint(0, 3))
@@ -56,7 +56,9 @@ def random_trajectory(rng: Random) -> Trajectory:
             for call in rng.sample(calls, len(calls)):
                 result = rng.choice(["", WRAPPED, text(*TAGS), text()])
                 messages.append(Message("tool", result, (), call.id, rng.choice([None, call.name])))
-        messages.append(Message("assistant", text(), weight=rng.choice([*[None] * 9, 0, 0.5, 1])))
+        messages.append(
+            Message("assistant", text() + ".", weight=rng.choice([*[None] * 9, 0, 0.5, 1]))
+        )
     return Trajectory(tuple(messages + [Message("user", "Bye.")] * rng.randint(0, 1)), TOOLS)
 
 
