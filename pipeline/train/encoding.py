@@ -12,6 +12,7 @@ from perturb.schemas.model import Message, Trajectory
 
 NO_LOSS = -100
 _THINK, _THOUGHT = "<think>", "</think>"
+_MARK = "probe_thought"
 _INLINE_THOUGHT = re.compile(r"(?s)\s*<think>(.*?)</think>\s*")
 _EMPTY_THOUGHT = re.compile(r"\s*(?:<think>\s*)?</think>")
 
@@ -36,13 +37,15 @@ def encode_row(row: Trajectory, chat: Chat, thinking: Thinking = "auto") -> Enco
     reasoning models do. So a template needs no generation markers, and `weight: 0` is honoured.
     """
     _check_no_control_tokens(row, chat)
-    shown, changes, thinks = chat.fitted(row), set[str](), False
-    if shown is not row:
-        changes.add("parallel calls are made one after the other")
-    if chat.shows_reasoning or thinking == "off":
-        apart = map(_thought_apart, shown.messages)
+    if chat.shows_reasoning or chat.moves_text_beside_calls or thinking == "off":
+        apart = map(_thought_apart, row.messages)
         kept = (replace(m, reasoning=None) if thinking == "off" else m for m in apart)
-        shown = replace(shown, messages=tuple(kept))
+        row = replace(row, messages=tuple(kept))
+    shown, changes, thinks = chat.fitted(row), set[str](), False
+    if not chat.takes_parallel_calls and any(len(m.tool_calls) > 1 for m in row.messages):
+        changes.add("parallel calls are made one after the other")
+    if chat.moves_text_beside_calls and any(m.tool_calls and m.content for m in row.messages):
+        changes.add("text beside a call is left out")
     texts: list[tuple[str, list[range]]] = []
     for turn, message in enumerate(shown.messages):
         if message.role != "assistant" or message.weight == 0 or not turn:
@@ -60,9 +63,9 @@ def _prompt_and_turn(row: Trajectory, turn: int, chat: Chat, thinks: bool) -> tu
     """With thinking off, an empty thought belongs to the prompt, and is not learned."""
     before = chat.render(row, turn, prompt=True, enable_thinking=thinks)
     if (own := _after(before, row, turn, chat, thinks)) is None:
-        # This turn may hide what earlier ones said beside their calls, so it is read without that.
+        # This turn may hide what earlier ones thought or said beside calls, so it is read without.
         bare = [
-            replace(m, content="", reasoning=None) if m.tool_calls else m
+            replace(m, content="" if m.tool_calls else m.content, reasoning=None)
             for m in row.messages[:turn]
         ]
         row = Trajectory((*bare, row.messages[turn]), row.tools)
@@ -79,10 +82,31 @@ def _after(prompt: str, row: Trajectory, turn: int, chat: Chat, thinks: bool) ->
         return through.removeprefix(prompt)
     opening = prompt.rstrip().removesuffix(_THINK)
     if not (prompt.rstrip().endswith(_THINK) and through.startswith(opening)):
-        return None
+        return _after_prefill(prompt, through, row, turn, chat, thinks)
     # The prompt always opens a thought, which the template leaves out of a finished turn.
     said = through.removeprefix(opening).rpartition(_THOUGHT)[2].lstrip()
     return f"{row.messages[turn].reasoning or ''}\n{_THOUGHT}\n\n{said}"
+
+
+def _after_prefill(
+    prompt: str, through: str, row: Trajectory, turn: int, chat: Chat, thinks: bool
+) -> str | None:
+    """For a prompt that begins the turn's thought in other tags, as Gemma 4's does."""
+    if not thinks:  # the prompt holds a whole empty thought, which a finished turn does not show
+        history = chat.render(row, turn, enable_thinking=False)
+        thinking = [chat.render(row, turn, ends, enable_thinking=True) for ends in (False, True)]
+        opening = history + thinking[1].removeprefix(thinking[0])
+        is_opened = prompt.startswith(opening) and through.startswith(opening)
+        return through.removeprefix(opening) if is_opened else None
+    if row.messages[turn].reasoning:
+        return None
+    marked = Trajectory(
+        (*row.messages[:turn], replace(row.messages[turn], reasoning=_MARK)), row.tools
+    )
+    through = chat.render(marked, enable_thinking=True).rstrip()
+    return (
+        through.removeprefix(prompt).replace(_MARK, "", 1) if through.startswith(prompt) else None
+    )
 
 
 def _example(text: str, spans: list[range], chat: Chat) -> Example:

@@ -69,6 +69,11 @@ class Chat:
         self.takes_parallel_calls = _CALLS[1].name in self._probe(
             replace(_SAMPLE, messages=parallel)
         )
+        # Gemma 4 moves such text behind the result, and then prompts for no further turn.
+        first, call, *rest = _SAMPLE.messages
+        talkative = replace(_SAMPLE, messages=(first, replace(call, content="probe_text"), *rest))
+        shown = self._probe(talkative, 3, True)
+        self.moves_text_beside_calls = shown.find("probe_text") > shown.find("probe_result") >= 0
 
     @property
     def is_compact(self) -> bool:
@@ -94,7 +99,13 @@ class Chat:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def fitted(self, dialogue: Trajectory) -> Trajectory:
-        """Where a turn holds only one call, parallel calls are made one after the other."""
+        """Where a turn holds only one call, parallel calls are made one after the other.
+
+        Text beside a call is left out if the template would move it.
+        """
+        if self.moves_text_beside_calls:
+            silent = (replace(m, content="") if m.tool_calls else m for m in dialogue.messages)
+            dialogue = replace(dialogue, messages=tuple(silent))
         if self.takes_parallel_calls or all(len(m.tool_calls) < 2 for m in dialogue.messages):
             return dialogue
         results = {m.tool_call_id: m for m in dialogue.messages if m.role == "tool"}

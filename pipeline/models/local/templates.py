@@ -9,8 +9,13 @@ from perturb.data import ROOT
 from perturb.schemas.errors import UsageError
 
 _PREFACE = re.compile(r"(?s)\{#- perturb: .*?\{#- perturb: end -#\}\n")
-# DeepSeek's first R1 and V3 templates garble calls. Its later ones have the same tokens.
-_SUCCESSORS = {"deepseekv3": "deepseekv3_v2", "deepseekv3_v3": "deepseekv3_v4"}
+# DeepSeek's first templates garble calls, and LFM2's drop them. Later ones have the same tokens.
+_SUCCESSORS = {
+    "deepseekv3": "deepseekv3_v2_training",
+    "deepseekv3_v3": "deepseekv3_v4_training",
+    "lfm2": "lfm2_v2",
+    "lfm2_v3": "lfm2_2_5_v4",
+}
 
 
 def read_template(name: str, tokenizer: Any) -> str:
@@ -54,7 +59,7 @@ def training_variant(tokenizer: Any) -> str | None:
 
     for old, new in _SUCCESSORS.items():
         if tokenizer.get_chat_template().strip() == _from_trl(old).strip():
-            return _from_trl(f"{new}_training")
+            return _from_trl(new)
     try:
         variant: str | None = get_training_chat_template(tokenizer)
     except ValueError:

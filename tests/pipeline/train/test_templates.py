@@ -16,8 +16,8 @@ from tests.commands import run
 trl = pytest.importorskip("trl", reason="needs the train extra")
 
 SCHEMA = {"type": "object", "properties": {"key": {"type": "string", "description": "A key."}}}
-THINKERS = ["qwen3", "gptoss", "glm4_7", "nemotron_3_nano"]
-OTHERS = ["deepseekv3", "deepseekv3_v3", "deepseekv3_v5", "llama3_1", "qwen2_5"]
+THINKERS = ["qwen3", "gptoss", "glm4_7", "nemotron_3_nano", "gemma4_v5", "gemma4_v10", "lfm2_v3"]
+OTHERS = ["deepseekv3", "deepseekv3_v3", "deepseekv3_v5", "llama3_1", "qwen2_5", "lfm2"]
 
 
 def path_of(name):
@@ -29,7 +29,7 @@ def chat_of(name):
     from transformers import PreTrainedTokenizerFast
 
     template, pieces = path_of(name).read_text(encoding="utf-8"), ByteLevelBPETokenizer()
-    control = sorted(set(re.findall(r"<[|｜][^<> ]+[|｜]>", template)))
+    control = sorted(set(re.findall(r"<[|｜][^<> ]+>|<[^<> ]+[|｜]>", template)))
     pieces.train_from_iterator([], 256, special_tokens=["</s>", *control], show_progress=False)
     tokenizer = PreTrainedTokenizerFast(
         tokenizer_object=pieces._tokenizer, bos_token="</s>", eos_token="</s>"
@@ -101,6 +101,19 @@ def test_what_llama_cannot_show_is_counted():
         "parallel calls are made one after the other",
         "text beside a call is left out",
     }
+
+
+@pytest.mark.parametrize("name", ["gemma4", "gemma4_v8", "gemma4_v10"])
+@pytest.mark.parametrize("thinking", ["auto", "on"])
+def test_gemma_4_learns_no_text_that_its_template_would_move(name, thinking):
+    chat, source = chat_of(name), row(beside="One moment.")
+    encoded = encode_row(source, chat, thinking)
+    turns = [chat.tokenizer.decode(own) for _, own in prompts_and_turns(encoded)]
+    assert encoded.changes == {"text beside a call is left out"}
+    assert turns[0].startswith("<|tool_call>") and turns[0].endswith("|><|tool_response>")
+    assert turns[2].endswith("Done.<turn|>") and "probe" not in "".join(turns)
+    answered = chat.fitted(Trajectory(source.messages[:5], source.tools))
+    assert chat.tokenizer.decode(chat.after_turn(answered, 2)).startswith("response:get_fact{")
 
 
 def test_gpt_oss_takes_text_or_reasoning_beside_a_call():
