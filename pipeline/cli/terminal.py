@@ -43,7 +43,7 @@ def say_table(rows: Sequence[Sequence[str]], alignment: str) -> None:
 
 @contextmanager
 def progress_bar(
-    doing: str = "Building", unit: str = "records"
+    doing: str = "Building", unit: str = "records", before: str = "Planning"
 ) -> Iterator[Callable[[int, int | None], None] | None]:
     """A function to call with the records done and their total, or None without a terminal."""
     if not sys.stderr.isatty():
@@ -58,13 +58,20 @@ def progress_bar(
         progress.MofNCompleteColumn(),
         progress.TextColumn(unit),
         progress.TimeElapsedColumn(),
+        progress.TextColumn("gone,"),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
         console=Console(stderr=True),
         transient=True,
+        redirect_stdout=sys.stdout.isatty(),  # else its lines would go to the terminal
+        speed_estimate_period=3600,  # a step of training may take minutes
     ) as bar:
-        task = bar.add_task("Planning", total=None)
+        task = bar.add_task(before, total=None)
 
         def show(done: int, total: int | None) -> None:
-            description = "Planning" if total is None else doing
+            description = before if total is None else doing
+            if total is not None and bar.tasks[0].total is None:
+                bar.reset(task, total=total, completed=done)  # resumed work says nothing of speed
             bar.update(task, description=description, completed=done, total=total)
 
         yield show

@@ -2,16 +2,17 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
 
 from perturb.pipeline.cli.options import option, with_flags
-from perturb.pipeline.cli.terminal import say
+from perturb.pipeline.cli.terminal import progress_bar, say
 from perturb.pipeline.text import plural, share
 from perturb.pipeline.train.settings import TrainSettings
 
-_SHOWN = ("loss", "success", "clean_success", "noisy_success", "gap", "share", "level")
+_SHOWN = ("loss", "test_loss", "success", "clean_success", "noisy_success", "gap", "share", "level")
 
 
 @with_flags(TrainSettings)
@@ -37,14 +38,20 @@ def train(
     """Fine-tune a model on a built dataset, or with GRPO under live noise."""
     from perturb.pipeline.train.run import train_model
 
-    summary = train_model(
-        source, output, config=config, overwrite=overwrite, progress=_show, **options
-    )
-    if os.environ.get("RANK", "0") == "0":
+    is_main = os.environ.get("RANK", "0") == "0"
+    with progress_bar("Training", "steps", "Preparing") if is_main else nullcontext() as bar:
+        options |= {"config": config, "overwrite": overwrite, "progress": _show, "on_step": bar}
+        summary = train_model(source, output, **options)
+    if is_main:
         say(
             f"{output} holds the model: {plural(summary['steps'], 'step')}, "
             f"{plural(summary['tokens'], 'token')}, {summary['tokens_per_second']:,.0f} a second"
         )
+        if "test_loss" in summary:
+            rows = plural(summary["test_rows"], "row")
+            say(f"Its loss on {rows} of the test split is {summary['test_loss']:.3f}.")
+        if "merged" in summary:
+            say(f"{summary['merged']} holds it merged with its base, for a server.")
 
 
 def _show(line: dict[str, Any]) -> None:
@@ -52,6 +59,8 @@ def _show(line: dict[str, Any]) -> None:
         shown = [f"{key} {line[key]:.3f}" for key in _SHOWN if line.get(key) is not None]
         speed = f"{line['tokens_per_second']:,.0f} tokens/s"
         say("  ".join([f"step {line['step']}/{line['steps']}", *shown, speed]))
+    if "note" in line:
+        say(line["note"])
     if "warning" in line:
         say(f"warning: {line['warning']}")
     for reason, count in line.get("left_out", {}).items():

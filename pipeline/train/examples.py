@@ -1,7 +1,10 @@
 """Encodes a dataset's training split into an Arrow file, straight from the shards."""
 
 from collections import Counter
+from contextlib import suppress
+from heapq import nsmallest
 from pathlib import Path
+from random import Random
 
 import pyarrow as pa
 from datasets.arrow_writer import ArrowWriter
@@ -10,7 +13,7 @@ from msgspec import Struct, field
 from perturb.pipeline.dataset.reading import Dataset
 from perturb.pipeline.models.local.chat import OFFER, Chat, Unrenderable
 from perturb.pipeline.text import plural
-from perturb.pipeline.train.encoding import encode_row
+from perturb.pipeline.train.encoding import NO_LOSS, Example, encode_row
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.schemas.errors import PerturbError
 
@@ -19,9 +22,10 @@ _MOST_UNRENDERABLE = 0.05
 
 
 class Examples(Struct):
-    """For each example in the file, its tokens and its row's highest level (0 if it is clean)."""
+    """For each example: its tokens, those learned, and its row's highest level (0 if clean)."""
 
     lengths: list[int] = field(default_factory=list)
+    targets: list[int] = field(default_factory=list)
     levels: list[int] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     changed: Counter[str] = field(default_factory=Counter)
@@ -52,6 +56,7 @@ def write_examples(
             else:
                 kept += 1
                 found.lengths += lengths
+                found.targets += [len(labels) - labels.count(NO_LOSS) for _, labels in examples]
                 found.levels += [level] * len(lengths)
                 found.changed.update(changes)
                 found.thinks |= thinks
@@ -73,3 +78,15 @@ def write_examples(
     if not found.lengths:
         raise PerturbError(f"no row is left to train on: {'; '.join(found.left_out)}")
     return found
+
+
+def held_out(
+    dataset: Dataset, chat: Chat, count: int, max_length: int | None, settings: TrainSettings
+) -> list[Example]:
+    """The examples of up to `count` test rows, which are the same for every seed of training."""
+    rng, found = Random(0), list[Example]()
+    rows = dataset.rows("test") if "test" in dataset.splits else ()
+    for row in nsmallest(count, rows, key=lambda _: rng.random()):
+        with suppress(Unrenderable):
+            found += encode_row(row.trajectory, chat, settings.thinking).examples
+    return [example for example in found if not max_length or len(example.input_ids) <= max_length]

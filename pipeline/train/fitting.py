@@ -1,21 +1,28 @@
 """What SFT and GRPO share: the trainer's arguments, its log, resuming and saving."""
 
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
 
 import torch
 from accelerate.utils import parse_flag_from_env
 from peft.helpers import disable_input_dtype_casting
 from transformers import PrinterCallback, TrainerCallback, TrainingArguments
+from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_reporting_integrations
 
 from perturb.pipeline.models.local.loading import uses_bf16
 from perturb.pipeline.storage import explaining
 from perturb.pipeline.train.run_folder import SAVED_WHOLE, RunFolder
 from perturb.pipeline.train.settings import TrainSettings
+from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.trainer import WholeSteps
+from perturb.pipeline.train.trainable import compile_layers
+from perturb.schemas.errors import PerturbError, UsageError, unknown_choice
 
 Report = Callable[[dict[str, Any]], None]
+Made = TypeVar("Made", bound=WholeSteps)
+_TESTS_A_RUN, _STEPS_A_TEST = 5, 100  # at most that many, and at least that far apart
 _TOTALS = ("num_tokens", "num_input_tokens_seen", "train_runtime", "train_tokens_per_second")
 # Transformers has renamed this argument.
 _CHECKPOINTING = next(
@@ -26,7 +33,9 @@ _CHECKPOINTING = next(
 
 
 def common_arguments(settings: TrainSettings, folder: RunFolder) -> dict[str, Any]:
+    # Whole weights are checkpointed as each step needs. Sharded ones cannot be measured.
     fsdp_does = parse_flag_from_env("FSDP_ACTIVATION_CHECKPOINTING")
+    checkpoints = is_sharded() and settings.gradient_checkpointing is not False and not fsdp_does
     return {
         "output_dir": str(folder.path),
         "use_cpu": not (torch.cuda.is_available() or torch.backends.mps.is_available()),
@@ -35,15 +44,30 @@ def common_arguments(settings: TrainSettings, folder: RunFolder) -> dict[str, An
         "warmup_steps": 0.03,
         "per_device_train_batch_size": settings.batch_size,
         "gradient_accumulation_steps": settings.accumulate,
-        _CHECKPOINTING: settings.gradient_checkpointing and not fsdp_does,
+        _CHECKPOINTING: checkpoints,
         "ddp_find_unused_parameters": False,
         "dataloader_pin_memory": torch.cuda.is_available(),
         "save_steps": settings.save_every,
         "logging_steps": settings.log_every,
         "seed": settings.seed,
-        "report_to": "none",
+        "report_to": _tracker(settings.report_to),
+        "run_name": folder.path.resolve().name,
         "disable_tqdm": True,
     }
+
+
+def is_sharded() -> bool:
+    return any(map(parse_flag_from_env, ("ACCELERATE_USE_FSDP", "ACCELERATE_USE_DEEPSPEED")))
+
+
+def _tracker(name: str | None) -> str:
+    if name is None or name == "none":
+        return "none"
+    if name not in INTEGRATION_TO_CALLBACK:
+        raise unknown_choice("tracker", name, INTEGRATION_TO_CALLBACK)
+    if name not in get_available_reporting_integrations():
+        raise UsageError(f"--report-to {name} needs that tracker's package, which is not installed")
+    return name
 
 
 def use_one_device(arguments: Any, report: Report) -> None:
@@ -57,16 +81,31 @@ def use_one_device(arguments: Any, report: Report) -> None:
 class _Logbook(TrainerCallback):  # type: ignore[misc]
     """Writes each log line with the tokens a second, and keeps one whole checkpoint."""
 
-    def __init__(self, folder: RunFolder, report: Report) -> None:
-        self._folder, self._report = folder, report
+    def __init__(
+        self, trainer: WholeSteps, folder: RunFolder, report: Report, tests: Sequence[Row]
+    ) -> None:
+        self._trainer, self._folder, self._report, self._tests = trainer, folder, report, tests
 
     def on_train_begin(self, _: Any, state: Any, __: Any, **___: Any) -> None:
         self._since = (time.monotonic(), state.num_input_tokens_seen)
+        self._count(state)
 
     def on_step_end(self, _: Any, state: Any, control: Any, **__: Any) -> None:
+        self._count(state)
         # A line for every saved step, so that a resumed run's totals leave nothing out.
         is_last = state.global_step >= state.max_steps
         control.should_log = control.should_log or control.should_save or is_last
+        apart = max(_STEPS_A_TEST, -(-state.max_steps // _TESTS_A_RUN))
+        if self._tests and (is_last or state.global_step % apart == 0):
+            began = time.monotonic()
+            loss = self._trainer.mean_loss(list(self._tests))
+            self._trainer._metrics["train"]["test_loss"].append(loss)  # TRL logs these
+            self._since = (self._since[0] + time.monotonic() - began, self._since[1])
+            control.should_log = True
+
+    def _count(self, state: Any) -> None:
+        if state.is_world_process_zero:
+            self._report({"done": state.global_step, "steps": state.max_steps})
 
     def on_log(self, _: Any, state: Any, __: Any, logs: dict[str, Any], **___: Any) -> None:
         if "loss" not in logs or not state.is_world_process_zero:
@@ -88,18 +127,42 @@ class _Logbook(TrainerCallback):  # type: ignore[misc]
             self._folder.drop_checkpoints(keep=state.global_step)
 
 
-def fit(trainer: Any, folder: RunFolder, report: Report, facts: dict[str, Any]) -> dict[str, Any]:
+@contextmanager
+def prepared(make: Callable[[], Made], settings: TrainSettings, report: Report) -> Iterator[Made]:
+    """The trainer that `make` gives, once it knows its model's attention and its memory."""
+    try:
+        trainer = make()
+        # Under autocast, PEFT's cast of each input to fp32 is undone at once.
+        with disable_input_dtype_casting(trainer.model) if trainer.args.bf16 else nullcontext():
+            reason = trainer.prepare(settings)
+            if reason and not settings.separate_rows and trainer.is_world_process_zero():
+                report({"note": f"Rows share no prefix, as {reason}."})
+            if settings.compile:
+                compile_layers(trainer.model)
+            yield trainer
+    except torch.OutOfMemoryError:
+        raise PerturbError(
+            "the device ran out of memory; stop other programs on it, or try "
+            "--gradient-checkpointing, --lora-rank or a smaller model"
+        ) from None
+
+
+def fit(
+    trainer: WholeSteps,
+    folder: RunFolder,
+    report: Report,
+    facts: dict[str, Any],
+    tests: Sequence[Row] = (),
+) -> dict[str, Any]:
     """Train from the last checkpoint, and save. Returns the run's summary, with `facts`."""
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(_Logbook(folder, report))
+    trainer.add_callback(_Logbook(trainer, folder, report, tests))
     is_main = trainer.is_world_process_zero()
     trainer.accelerator.wait_for_everyone()
     if is_main:
         folder.begin()
     trainer.accelerator.wait_for_everyone()
-    # Under autocast, PEFT's cast of each input to fp32 is undone at once.
-    uncast = disable_input_dtype_casting(trainer.model) if trainer.args.bf16 else nullcontext()
-    with explaining(f"train into {folder.path}"), uncast:
+    with explaining(f"train into {folder.path}"):
         trainer.train(resume_from_checkpoint=folder.last_checkpoint())
         if trainer.is_fsdp_enabled:  # with any other type, nothing would be saved
             trainer.accelerator.state.fsdp_plugin.set_state_dict_type("FULL_STATE_DICT")
@@ -114,6 +177,8 @@ def fit(trainer: Any, folder: RunFolder, report: Report, facts: dict[str, Any]) 
         "seconds": round(seconds, 1),
         "tokens_per_second": round(total / seconds, 1) if seconds else 0,
     }
+    if tested := [line["test_loss"] for line in lines if "test_loss" in line]:
+        summary["test_loss"] = tested[-1]
     if is_main:
         folder.finish(summary)
         folder.drop_checkpoints()

@@ -1,28 +1,37 @@
 """NoisyAgent on TRL's GRPO trainer: mixed rollouts, with advantages kept apart."""
 
 import os
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import datasets
 import torch
-from accelerate.utils import gather_object, parse_flag_from_env
+from accelerate.utils import gather_object
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
-from trl.models import unwrap_model_for_generation
 
 from perturb.pipeline.models.local.chat import OFFER, Chat
 from perturb.pipeline.models.local.decoding import Decoder
 from perturb.pipeline.models.local.loading import context_length
 from perturb.pipeline.models.local.parsing import TurnReader
 from perturb.pipeline.train.advantages import advantages
-from perturb.pipeline.train.cpu_loss import learned_loss
-from perturb.pipeline.train.fitting import Report, common_arguments, fit, use_one_device
+from perturb.pipeline.train.fitting import (
+    Report,
+    common_arguments,
+    fit,
+    is_sharded,
+    prepared,
+    use_one_device,
+)
 from perturb.pipeline.train.rollout_noise import RolloutNoise, TaskSuccesses, noise_met
 from perturb.pipeline.train.rollouts import Rollout, play_out
 from perturb.pipeline.train.run_folder import RunFolder
 from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings
+from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.trainer import WholeSteps
 from perturb.pipeline.train.trainable import load_for_training
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
@@ -34,7 +43,7 @@ def _success(reward: list[float], **_: Any) -> list[float]:
     return reward
 
 
-class NoisyTrainer(GRPOTrainer):  # type: ignore[misc]
+class NoisyTrainer(WholeSteps, GRPOTrainer):  # type: ignore[misc]
     """A prompt is a task's number. A task's rollouts all stay in one process."""
 
     def __init__(
@@ -46,8 +55,9 @@ class NoisyTrainer(GRPOTrainer):  # type: ignore[misc]
         report: Report = lambda _: None,
     ) -> None:
         self._noise, self._chat, self._settings = rollout_noise, chat, settings
-        self._reader, self._longest = TurnReader(chat), context_length(settings.model)
+        self._reader, self.context = TurnReader(chat), context_length(settings.model)
         self._advantages: list[float] = []
+        self._room: int | None = None
         arguments = GRPOConfig(
             **common_arguments(settings, folder),
             max_steps=settings.steps or GRPO_STEPS,
@@ -60,7 +70,6 @@ class NoisyTrainer(GRPOTrainer):  # type: ignore[misc]
         )
         tasks = arguments.max_steps * arguments.generation_batch_size // settings.rollouts
         use_one_device(arguments, report)
-        self._is_lean = arguments.use_cpu and arguments.world_size == 1
         os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # of `rollout_func`
         super().__init__(
             model=load_for_training(settings),
@@ -70,6 +79,15 @@ class NoisyTrainer(GRPOTrainer):  # type: ignore[misc]
             processing_class=chat.tokenizer,
             rollout_func=lambda prompts, _: self._roll_out(prompts),
         )
+
+    def prepare(self, settings: TrainSettings) -> str | None:
+        """A rollout ends where the model's context does, or where memory would."""
+        reason, turn = super().prepare(settings), settings.max_new_tokens
+        if not self.fits(2 * turn, turn):
+            raise self.too_large("even a short rollout", 2 * turn, turn, "lower --max-new-tokens")
+        self._room = self.longest() - turn
+        self.context = min(self.context or self._room, self._room)
+        return reason
 
     def _roll_out(self, prompts: list[str]) -> dict[str, Any]:
         size = self._settings.rollouts
@@ -99,14 +117,18 @@ class NoisyTrainer(GRPOTrainer):  # type: ignore[misc]
         }
 
     def _play(self, rollouts: list[Rollout]) -> None:
-        settings = self._settings
-        with (
-            unwrap_model_for_generation(self.model_wrapped, self.accelerator) as model,
-            self.accelerator.autocast(),
-        ):
-            stops, limit = self._chat.stop_ids, settings.max_new_tokens
-            decoder = Decoder(model, stops, limit, settings.temperature)
-            play_out(rollouts, decoder, self._reader, self._longest)
+        settings, longest = self._settings, max(len(rollout.prompt) for rollout in rollouts)
+        stops, limit = self._chat.stop_ids, settings.max_new_tokens
+        if self._room and longest > self._room:
+            remedy = "shorten the task's prompt and tools"
+            raise self.too_large("a rollout", longest + limit, longest + limit, remedy)
+        at_once = None
+        if self.learner:
+            self.learner.checkpoint(0)  # some versions drop the cache of a checkpointed layer
+            at_once = self.learner.memory.tokens_to_generate()
+        with self.accelerator.autocast():
+            decoder = Decoder(self.model, stops, limit, settings.temperature, at_once)
+            play_out(rollouts, decoder, self._reader, self.context)
 
     def _generate_and_score_completions(self, inputs: Any) -> Any:
         """TRL pools a task's rollouts, and has no hook for anything else."""
@@ -114,20 +136,23 @@ class NoisyTrainer(GRPOTrainer):  # type: ignore[misc]
         batch["advantages"] = batch["advantages"].new_tensor(self._advantages)
         return batch
 
-    def _compute_loss(self, model: Any, inputs: Any) -> Any:
-        """On a CPU: TRL's gradient, without reading the many rollouts that have no advantage."""
-        if not self._is_lean:
-            return super()._compute_loss(model, inputs)
-        ids = torch.cat([inputs["prompt_ids"], inputs["completion_ids"]], 1)
-        is_real = torch.cat([inputs["prompt_mask"], inputs["completion_mask"]], 1).bool()
-        is_own = torch.cat([0 * inputs["prompt_mask"], inputs["tool_mask"]], 1).bool()
-        loss = torch.zeros((), requires_grad=True)
-        for row in inputs["advantages"].nonzero().flatten():
-            tokens, own = (part[row, is_real[row]][None] for part in (ids, is_own))
-            drawn = learned_loss(model, tokens, own, self._settings.temperature)
-            # Each token's ratio of probabilities is 1, with the gradient of its logarithm.
-            loss = loss - inputs["advantages"][row] * (own.sum() + drawn.detach() - drawn)
-        return loss / inputs["num_items_in_batch"].clamp(min=1)
+    def rows_in(self, batch: Any, count: Any) -> Iterator[Row]:
+        """A rollout is used once, so its ratio of probabilities is 1 and is never clipped.
+
+        DAPO's gradient is then that of the cross-entropy, weighted by the advantage. The many
+        rollouts that have none are not read at all.
+        """
+        ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], 1).cpu()
+        is_real = torch.cat([batch["prompt_mask"], batch["completion_mask"]], 1).bool().cpu()
+        is_own = torch.cat([0 * batch["prompt_mask"], batch["tool_mask"]], 1).cpu()
+        weight = self.args.world_size / max(float(batch["num_items_in_batch"]), 1)
+        for row, advantage in enumerate(batch["advantages"].tolist()):
+            tokens, own = (part[row, is_real[row]].numpy() for part in (ids, is_own))
+            yield Row(tokens, advantage * weight * own[1:])
+
+    def logged_loss(self, loss: torch.Tensor, rows: list[Row]) -> torch.Tensor:
+        """TRL's figure, in which each ratio counts as 1."""
+        return loss.new_tensor(-sum(float(row.weights.sum()) for row in rows))
 
 
 class _SchedulerKeeper(TrainerCallback):  # type: ignore[misc]
@@ -155,8 +180,10 @@ def run_grpo(
     settings: TrainSettings,
     folder: RunFolder,
     report: Report,
+    limit_tasks: Callable[[int | None], None],
 ) -> dict[str, Any]:
-    if any(map(parse_flag_from_env, ("ACCELERATE_USE_FSDP", "ACCELERATE_USE_DEEPSPEED"))):
+    """`limit_tasks` is told the most tokens that a rollout can have."""
+    if is_sharded():
         # Each process generates for as many turns as its own episodes take.
         raise UsageError("GRPO needs whole weights in each process; use DDP, with LoRA if need be")
     if not chat.keeps_calls():
@@ -165,7 +192,11 @@ def run_grpo(
         chat.think_by_default(settings.thinking == "on")
     if rollout_noise.warning and os.environ.get("RANK", "0") == "0":
         report({"warning": rollout_noise.warning})
-    trainer = NoisyTrainer(rollout_noise, chat, settings, folder, report)
-    trainer.add_callback(_SchedulerKeeper(rollout_noise, folder))
-    facts = {"rollouts": len(trainer.train_dataset) * settings.rollouts}
-    return fit(trainer, folder, report, facts)
+    make = partial(NoisyTrainer, rollout_noise, chat, settings, folder, report)
+    with prepared(make, settings, report) as trainer:
+        limit_tasks(trainer.context)
+        if trainer.context != context_length(settings.model) and trainer.is_world_process_zero():
+            report({"note": f"Memory allows rollouts of up to {trainer.context:,} tokens."})
+        trainer.add_callback(_SchedulerKeeper(rollout_noise, folder))
+        facts = {"rollouts": len(trainer.train_dataset) * settings.rollouts}
+        return fit(trainer, folder, report, facts)

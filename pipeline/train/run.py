@@ -1,5 +1,6 @@
 """Checks a training run, and hands it to its method."""
 
+import gc
 import os
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +10,6 @@ from perturb.pipeline.dataset.reading import Dataset, open_dataset
 from perturb.pipeline.live.own_environments import Environments
 from perturb.pipeline.models.local.chat import Chat, Unrenderable
 from perturb.pipeline.models.local.loading import (
-    context_length,
     load_tokenizer,
     require_train_extra,
 )
@@ -30,12 +30,14 @@ def train_model(
     config: Location | None = None,
     overwrite: bool = False,
     progress: Callable[[dict[str, Any]], None] | None = None,
+    on_step: Callable[[int, int], None] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Train as `perturb train` does; `options` are its flags. Returns the run's summary.
 
     For GRPO, `source` may be a function that gives a new `Environment` for a task's number.
-    `progress` is called with each line of the log.
+    `progress` is called with each line of the log, and `on_step` with the steps done and their
+    total.
     """
     settings = resolve_settings(config, options)
     data: Dataset | RolloutNoise
@@ -51,17 +53,43 @@ def train_model(
         marks = [shard.sha256 for shard in data.manifest.shards if shard.split == "train"]
         marks.append(repr(data.manifest.recipe.get("stages")))
     folder = RunFolder(output, settings, f"{stable_hash(*marks):016x}", overwrite)
-    if folder.summary is not None:
-        return folder.summary
+
+    def report(line: dict[str, Any]) -> None:
+        if on_step and "done" in line:
+            on_step(line["done"], line["steps"])
+        elif progress and "done" not in line:
+            progress(line)
+
+    summary = folder.summary or _train(data, environments, settings, folder, report)
+    if not (settings.merge and settings.lora_rank):
+        return summary
+    if not folder.merged.exists() and os.environ.get("RANK", "0") == "0":
+        require_train_extra("merging")
+        from perturb.pipeline.train.merging import save_merged
+
+        gc.collect()  # the trainer's copy of the model
+        save_merged(folder.path, folder.merged)
+    return summary | {"merged": str(folder.merged)}
+
+
+def _train(
+    data: Dataset | RolloutNoise,
+    environments: Environments | None,
+    settings: TrainSettings,
+    folder: RunFolder,
+    report: Callable[[dict[str, Any]], None],
+) -> dict[str, Any]:
     require_train_extra("training")
     chat = Chat(load_tokenizer(settings.model), settings.chat_template)
-    if isinstance(environments, Replays):
-        environments.fits = partial(_fits, chat, context_length(settings.model), settings)
-    report = progress or (lambda _: None)
+
+    def limit_tasks(context: int | None) -> None:
+        if isinstance(environments, Replays):
+            environments.fits = partial(_fits, chat, context, settings)
+
     if isinstance(data, RolloutNoise):
         from perturb.pipeline.train.grpo import run_grpo
 
-        return run_grpo(data, chat, settings, folder, report)
+        return run_grpo(data, chat, settings, folder, report, limit_tasks)
     from perturb.pipeline.train.sft import run_sft
 
     return run_sft(data, chat, settings, folder, report)

@@ -19,7 +19,10 @@ FORMAT_VERSION = 1
 _RECORD, _LOG = "run.json", "log.jsonl"
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 _WEIGHTS = re.compile(r"(?:adapter_model|model(?:-\d+-of-\d+)?)\.safetensors(?:\.index\.json)?")
-_MAY_CHANGE = ("save_every", "log_every", "gradient_checkpointing", "compile")
+_MAY_CHANGE = (
+    *("save_every", "log_every", "report_to", "merge"),
+    *("gradient_checkpointing", "compile", "separate_rows"),
+)
 SAVED_WHOLE = "saved-whole"
 
 
@@ -30,8 +33,9 @@ class RunFolder:
         if "://" in os.fspath(path):
             raise UsageError("--output must be a local folder")
         self.path, self._overwrite = Path(path), overwrite
+        self.merged = self.path / "merged"
         sources = _local_folders(settings.model)
-        if self.path.resolve() in sources:
+        if self.path.resolve() in sources or self.merged.resolve() in sources:
             raise UsageError("--output cannot be the folder of --model, nor of its base")
         self._record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -100,6 +104,8 @@ class RunFolder:
         return earlier
 
     def _check_same(self, earlier: dict[str, Any]) -> None:
+        if earlier["settings"].get("method") == "grpo" and "summary" not in earlier:
+            earlier["settings"].setdefault("include_failed", True)  # as it was without the flag
         changes = [
             f"{flag(name)} was {earlier['settings'][name]}"
             for name, value in self._record["settings"].items()
@@ -119,6 +125,8 @@ class RunFolder:
     def _clear(self) -> None:
         """An old adapter beside a new full model would be loaded in its place."""
         self.drop_checkpoints()
+        if self.merged.is_dir():
+            shutil.rmtree(self.merged)
         for entry in self.path.iterdir():
             is_config = entry.name in ("adapter_config.json", "config.json")
             if is_config or _WEIGHTS.fullmatch(entry.name):

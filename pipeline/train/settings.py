@@ -33,10 +33,17 @@ class TrainSettings(Struct, frozen=True, kw_only=True):
         Option("X", "The peak.", "2e-5 for SFT, 1e-6 for GRPO; times 10 with LoRA", above=0),
     ] = None
     steps: Annotated[int | None, Option("N", "Optimiser steps.", "500 for GRPO", least=1)] = None
-    batch_size: Annotated[int, Option("N", "Rows a device at once.", least=1)] = 2
+    batch_size: Annotated[int, Option("N", "Rows a batch, on each device.", least=1)] = 2
     accumulate: Annotated[int, Option("N", "Batches a step.", least=1)] = 4
     precision: Annotated[Precision, Option("NAME", "Of the arithmetic.")] = "auto"
-    gradient_checkpointing: Annotated[bool, Option("", "Spend time to save memory.")] = False
+    gradient_checkpointing: Annotated[
+        bool | None, Option("", "Spend time to save memory, in every layer.", "as memory requires")
+    ] = None
+    separate_rows: Annotated[bool, Option("", "Compute a shared prefix for each row.")] = False
+    merge: Annotated[bool, Option("", "With LoRA, also save a whole model in OUT/merged.")] = False
+    report_to: Annotated[
+        str | None, Option("NAME", "A tracker, such as wandb, mlflow or tensorboard.")
+    ] = None
     save_every: Annotated[int, Option("N", "Steps a checkpoint.", least=1)] = 100
     log_every: Annotated[int, Option("N", "Steps a log line.", least=1)] = 10
     seed: Annotated[int, Option("N", "Of all that is random.", least=0, most=2**32 - 1)] = 0

@@ -2,37 +2,50 @@
 
 import math
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
 
 import datasets
+import numpy as np
+from numpy.typing import ArrayLike
 from trl import SFTConfig, SFTTrainer
 
 from perturb.pipeline.dataset.reading import Dataset
 from perturb.pipeline.models.local.chat import Chat
 from perturb.pipeline.models.local.loading import context_length
 from perturb.pipeline.train.batching import grouped_by_length
-from perturb.pipeline.train.cpu_loss import learned_loss
 from perturb.pipeline.train.encoding import NO_LOSS
-from perturb.pipeline.train.examples import write_examples
-from perturb.pipeline.train.fitting import Report, common_arguments, fit, use_one_device
+from perturb.pipeline.train.examples import held_out, write_examples
+from perturb.pipeline.train.fitting import Report, common_arguments, fit, prepared, use_one_device
 from perturb.pipeline.train.row_order import staged_rows
 from perturb.pipeline.train.run_folder import RunFolder
 from perturb.pipeline.train.settings import TrainSettings
+from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.trainer import WholeSteps
 from perturb.pipeline.train.trainable import load_for_training
 from perturb.transforms.stages import read_stages
 
+_LEAST_TESTS, _ROWS_A_TEST = 32, 40  # one test row for every 40 that are trained on
 
-class _Trainer(SFTTrainer):  # type: ignore[misc]
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        if not self.args.use_cpu:
-            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
-        total = learned_loss(model, inputs["input_ids"], inputs["labels"] != NO_LOSS)
-        # The count spans all processes, whose gradients are then averaged.
-        return total / num_items_in_batch * self.accelerator.num_processes
+
+class _Trainer(WholeSteps, SFTTrainer):  # type: ignore[misc]
+    loss_is_scaled_for_ga = True
+
+    def rows_in(self, batch: Any, count: Any) -> Iterator[Row]:
+        weight = self.args.world_size / float(count)
+        for tokens, labels in zip(batch["input_ids"].cpu(), batch["labels"].cpu(), strict=True):
+            yield _row(tokens.numpy(), labels.numpy(), weight)
+
+    def _get_num_items_in_batch(self, batches: list[Any], device: Any) -> Any:
+        """The trainer would count them only for a model whose own loss takes the count."""
+        own = sum((batch["labels"][:, 1:] != NO_LOSS).sum().to(device) for batch in batches)
+        return self.accelerator.reduce(own, "sum")
+
+
+def _row(tokens: ArrayLike, labels: ArrayLike, weight: float = 1) -> Row:
+    return Row(tokens, weight * (np.asarray(labels)[1:] != NO_LOSS))
 
 
 def run_sft(
@@ -62,21 +75,34 @@ def run_sft(
             for stage in stages
             for row in grouped_by_length(stage, examples.lengths, settings.batch_size, rng)
         ]
-        facts = {
-            "rows": len(examples.lengths),
-            "left_out": dict(examples.left_out),
-            "changed": dict(examples.changed),
-            "stages": [_described(stage, examples.levels) for stage in stages],
-        }
-        if arguments.process_index == 0:
-            report(facts)
-        trainer = _Trainer(
-            model=load_for_training(settings),
-            args=arguments,
-            train_dataset=datasets.Dataset.from_file(str(path)).select(order, keep_in_memory=True),
-            processing_class=chat.tokenizer,
-        )
-        return fit(trainer, folder, report, facts)
+        count = max(_LEAST_TESTS, steps * a_step // _ROWS_A_TEST)
+        tests = [_row(*one) for one in held_out(dataset, chat, count, longest, settings)]
+        rows = datasets.Dataset.from_file(str(path)).select(order, keep_in_memory=True)
+
+        def make() -> _Trainer:
+            model = load_for_training(settings)
+            return _Trainer(model, arguments, train_dataset=rows, processing_class=chat.tokenizer)
+
+        with prepared(make, settings, report) as trainer:
+            _check_memory(trainer, {(examples.lengths[n], examples.targets[n]) for n in order})
+            tests = [row for row in tests if trainer.fits(row.size, row.targets)]
+            facts = {
+                "rows": len(examples.lengths),
+                "test_rows": len(tests),
+                "left_out": dict(examples.left_out),
+                "changed": dict(examples.changed),
+                "stages": [_described(stage, examples.levels) for stage in stages],
+            }
+            if arguments.process_index == 0:
+                report(facts)
+            return fit(trainer, folder, report, facts, tests)
+
+
+def _check_memory(trainer: _Trainer, sizes: set[tuple[int, int]]) -> None:
+    """Which rows are trained on never depends on the memory that happens to be free."""
+    if too_large := [size for size in sizes if not trainer.fits(*size)]:
+        remedy = f"pass --max-length {min(too_large)[0] - 1} --skip-long to leave out such rows"
+        raise trainer.too_large("a row", *max(too_large), remedy)
 
 
 def _described(rows: list[int], levels: list[int]) -> dict[str, int]:

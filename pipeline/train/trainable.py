@@ -11,15 +11,13 @@ from perturb.pipeline.train.settings import TrainSettings
 from perturb.schemas.errors import UsageError
 
 
-def load_for_training(settings: TrainSettings) -> Any:
-    model = _trainable(settings)
-    for module in model.modules() if settings.compile else ():
+def compile_layers(model: Any) -> None:
+    for module in model.modules():
         if type(module).__name__ in (model._no_split_modules or ()):
             module.compile(dynamic=True)  # the layers are alike, so one compilation serves all
-    return model
 
 
-def _trainable(settings: TrainSettings) -> Any:
+def load_for_training(settings: TrainSettings) -> Any:
     """An adapter goes on learning under LoRA, and is merged for full training."""
     set_seed(settings.seed)  # a new adapter's first weights are random
     # Weights that learn stay in fp32: a small update would be lost in bf16.

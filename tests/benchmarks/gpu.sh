@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks training on a GPU. Any arguments go to gpu.py.
+# Checks training on a GPU. Any arguments go to gpu.py, such as `--shape 7b --rows 32`.
+# It builds short rows in .gpu/data, unless you have built your own logs there.
 # For a machine with no network, run `gpu.sh pack 3.12` (its Python) here first, and copy the
 # checkout with .gpu/. That machine needs torch, transformers, accelerate, pyarrow and pandas.
 set -euo pipefail

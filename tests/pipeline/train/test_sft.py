@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from random import Random
 
 import pytest
 
-from perturb.pipeline import build_dataset, read_evaluation, train_model
+from perturb.pipeline import build_dataset, open_dataset, read_evaluation, train_model
 from perturb.pipeline.train.batching import grouped_by_length
 from perturb.pipeline.train.settings import resolve_settings
 from perturb.transforms import Recipe
@@ -63,19 +64,114 @@ def test_a_stopped_run_resumes_to_the_same_weights(tiny, built, tmp_path):
     assert resumed["tokens"] == whole["tokens"] and resumed["tokens_per_second"] > 0
 
 
-def test_the_cpu_loss_is_trls(tiny, built, tmp_path, monkeypatch):
+def test_loss_and_gradient_are_trls_with_and_without_sharing(tiny, built, tmp_path, monkeypatch):
     from trl import SFTTrainer
 
     from perturb.pipeline.train import sft
 
     options = {"model": tiny, "chat_template": "compact", "precision": "fp32", "steps": 3}
     train_model(built, tmp_path / "ours", log_every=1, **options)
-    monkeypatch.setattr(sft, "_Trainer", SFTTrainer)
+    train_model(built, tmp_path / "separate", log_every=1, separate_rows=True, **options)
+    monkeypatch.setattr(sft._Trainer, "compute_loss", SFTTrainer.compute_loss)
     train_model(built, tmp_path / "trl", log_every=1, **options)
     assert len(log_of(tmp_path / "ours")) == 3
-    for ours, theirs in zip(log_of(tmp_path / "ours"), log_of(tmp_path / "trl"), strict=True):
-        for key in ("loss", "grad_norm", "tokens"):
-            assert ours[key] == pytest.approx(theirs[key], rel=1e-4)
+    for name in ("ours", "separate"):
+        for ours, theirs in zip(log_of(tmp_path / name), log_of(tmp_path / "trl"), strict=True):
+            for key in ("loss", "grad_norm", "tokens"):
+                assert ours[key] == pytest.approx(theirs[key], rel=1e-4)
+
+
+def test_experts_keep_their_batches_and_their_balancing_loss(tiny, built, tmp_path):
+    import transformers
+
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "num_local_experts": 4}
+    config = transformers.MixtralConfig(vocab_size=420, **sizes)
+    transformers.MixtralForCausalLM(config).save_pretrained(tmp_path / "moe")
+    transformers.AutoTokenizer.from_pretrained(tiny).save_pretrained(tmp_path / "moe")
+    flags = ["--model", tmp_path / "moe", "--output", tmp_path / "m", "--gradient-checkpointing"]
+    assert "balancing loss" in run("train", built, *flags, *QUICK, "--precision", "fp32")
+    assert log_of(tmp_path / "m")[-1]["aux_loss"] > 0
+
+
+def test_the_test_loss_is_that_of_the_test_split(caller, corpus, tmp_path):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    from perturb.pipeline.models.local.chat import Chat
+    from perturb.pipeline.models.local.loading import load_tokenizer
+    from perturb.pipeline.train.encoding import encode_row
+
+    build_dataset(corpus, tmp_path / "data", alpha=0, test_size=0.05)
+    steps, options = [], {"model": caller, "steps": 2, "precision": "fp32"}
+    summary = train_model(
+        tmp_path / "data", tmp_path / "m", on_step=lambda *at: steps.append(at), **options
+    )
+    model, total, count = AutoModelForCausalLM.from_pretrained(tmp_path / "m"), 0, 0
+    chat, rows = (
+        Chat(load_tokenizer(str(caller))),
+        list(open_dataset(tmp_path / "data").rows("test")),
+    )
+    for row in rows:
+        ids, labels = (
+            torch.tensor([part]) for part in encode_row(row.trajectory, chat).examples[0]
+        )
+        total += model(input_ids=ids, labels=labels, num_items_in_batch=1).loss.item()
+        count += int((labels >= 0).sum())
+    assert summary["test_rows"] == len(rows) and steps == [(0, 2), (1, 2), (2, 2)]
+    assert summary["test_loss"] == pytest.approx(total / count, rel=1e-4)
+
+
+def test_a_row_that_cannot_fit_is_refused_with_a_remedy(tiny, built, tmp_path, monkeypatch):
+    from perturb.pipeline.train.step import memory
+
+    monkeypatch.setattr(memory, "free_bytes", lambda _: 6e6)
+    flags = ["train", built, "--model", tiny, "--output", tmp_path / "m", *QUICK, "--steps", 6]
+    flags += ["--precision", "fp32"]
+    said = run(*flags, status=1)
+    assert "--lora-rank" in said and not (tmp_path / "m" / "run.json").exists()
+    assert "step 6/6" in run(*flags, *re.search(r"--max-length \d+ --skip-long", said)[0].split())
+
+
+def test_a_merged_model_stands_alone_and_is_never_stale(tiny, built, tmp_path):
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    from perturb.pipeline.models.local.loading import load_model
+
+    flags = ["train", built, "--model", tiny, "--output", tmp_path, "--lora-rank", 2, *QUICK]
+    run(*flags, "--learning-rate", 0.1)
+    said = run(*flags, "--learning-rate", 0.1, "--merge")
+    assert "merged" in said and "step 2/2" not in said
+    merged, ids = tmp_path / "merged", torch.tensor([[5, 6, 7]])
+    whole, adapted, base = (
+        load_model(str(f), "auto")(ids).logits for f in (merged, tmp_path, tiny)
+    )
+    assert torch.allclose(whole, adapted, atol=1e-4) and not torch.allclose(whole, base, atol=1e-2)
+    assert type(load_model(str(merged), "auto")) is type(AutoModelForCausalLM.from_pretrained(tiny))
+    assert "perturb compact" in AutoTokenizer.from_pretrained(merged).chat_template
+    assert "--output cannot be" in run(*flags, "--model", merged, "--overwrite", status=2)
+    run(*flags, "--overwrite")
+    assert not merged.exists()
+
+
+def test_a_tracker_gets_the_log(tiny, built, tmp_path, monkeypatch):
+    from transformers import TrainerCallback
+    from transformers.integrations import INTEGRATION_TO_CALLBACK
+
+    from perturb.pipeline.train import fitting
+
+    class Tracker(TrainerCallback):
+        def on_log(self, *_, logs, **__):
+            seen.update(logs)
+
+    seen, flags = {}, ["train", built, "--model", tiny, "--output", tmp_path, *QUICK, "--report-to"]
+    monkeypatch.setitem(INTEGRATION_TO_CALLBACK, "mine", Tracker)
+    assert "tensorboard" in run(*flags, "storm", status=2)
+    assert "not installed" in run(*flags, "mine", status=2)
+    monkeypatch.setattr(fitting, "get_available_reporting_integrations", lambda: ["mine"])
+    run(*flags, "mine")
+    assert {"loss", "test_loss", "grad_norm"} <= seen.keys()
 
 
 def test_two_processes_under_accelerate_match_one(tiny, built, tmp_path):
@@ -102,6 +198,7 @@ def test_two_processes_under_accelerate_match_one(tiny, built, tmp_path):
     for one, two in zip(log_of(tmp_path / "one"), log_of(tmp_path / "two"), strict=True):
         for key in ("loss", "grad_norm", "tokens"):
             assert one[key] == pytest.approx(two[key], rel=1e-3)
+    assert one["test_loss"] == pytest.approx(two["test_loss"], rel=1e-4)
 
 
 def test_long_rows_are_refused_or_left_out_but_never_cut(tiny, built, tmp_path):
