@@ -4,7 +4,7 @@ from functools import cache
 
 from perturb.data import read_toml
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.evidence import evidence
+from perturb.schemas.analysis.evidence import evidence, value_tokens
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.purpose import Purpose, has_handoff, is_known_write, purpose
 from perturb.schemas.analysis.vocabulary import pattern, phrases, word_set
@@ -12,6 +12,7 @@ from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Tool, Trajectory
 
 DECOY = "decoy"  # the origin of an added tool that only looks like another
+_PERSONAL_KEYS = frozenset({"email", "phone", "zip", "dob"})
 
 
 def other_routes(tool: Tool, tools: tuple[Tool, ...]) -> list[Tool]:
@@ -65,6 +66,25 @@ def id_to_ask_for(row: Trajectory, lookup: Step) -> tuple[Step, str] | None:
     ]
     is_id = len(taken) == 1 and not word_set("tools", "keys").isdisjoint(name_words(taken[0]))
     return (step, taken[0]) if is_id and purpose(tools[lookup.call.name]).reads else None
+
+
+def key_to_ask_for(row: Trajectory, lookup: Step) -> tuple[Tool, str] | None:
+    """Another way to the first lookup's record and its key, if no way has its key so far."""
+    tool, before = row.tools_by_name[lookup.call.name], row.messages[: lookup.turn]
+    if any(m.role == "tool" and at not in row.failed_results for at, m in enumerate(before)):
+        return None
+    said = " ".join(message.content for message in before if message.role == "user")
+    sent = jsontext.dumps(lookup.call.arguments)
+    if pattern("lacks_value").search(said) or any(t not in sent for t in value_tokens(said)):
+        return None  # the user may have given another key already, or have none
+    routes, keys = other_routes(tool, row.tools), word_set("tools", "keys") | _PERSONAL_KEYS
+    for other in routes:
+        needed = (name_words(name) for name in other.required if name not in tool.required)
+        is_lookup = purpose(other).reads and other.source_name != tool.source_name
+        if not is_lookup or all(map(keys.isdisjoint, needed)):
+            return None
+    alike = (other for other in routes if purpose(other).subject == purpose(tool).subject)
+    return next(((other, other.required[0]) for other in alike if len(other.required) == 1), None)
 
 
 def may_be_checked(tool: Tool, tools: tuple[Tool, ...]) -> bool:

@@ -17,6 +17,7 @@ from perturb.schemas.analysis.references import documentation
 from perturb.schemas.analysis.results import is_error, may_have_failed
 from perturb.schemas.analysis.routes import (
     id_to_ask_for,
+    key_to_ask_for,
     lookups_for,
     may_be_checked,
     needs_service,
@@ -109,7 +110,12 @@ def _check_routes(audit: Audit, claims: Claims) -> Iterator[str]:
         tool = audit.row.tools_by_name[claims.tool]
     if purpose(tool).kind != "ordinary":
         yield f"the agent refuses, but the task does not depend on {tool.name!r}"
-    for other in other_routes(tool, audit.row.tools)[:1]:
+    routes = other_routes(tool, audit.row.tools)
+    if claims.fault == "fatal" and audit.chains and _asks(audit.row.messages[-1].content):
+        # The agent asks for the key that the other routes need.
+        is_shut = key_to_ask_for(audit.source, audit.chains[-1].sources[0])
+        routes = [other for other in routes if not is_shut or other.source_name == tool.source_name]
+    for other in routes[:1]:
         yield f"the agent refuses, but another tool offers a route: {other.name!r}"
     if claims.fault == "unknown_outcome" and may_be_checked(tool, audit.row.tools):
         yield "the agent says that it cannot tell, but a listed tool might"

@@ -225,3 +225,15 @@ def test_a_user_may_lack_every_id_but_never_their_name(key, fits):
     rows = draws_or_none("missing_condition", dialogue(turns, tools), 6)
     assert bool(rows) == fits
     assert all("or the booking ID" in row.messages[2].content for row in rows)
+
+
+@pytest.mark.parametrize(("more", "asks"), [("", True), (" My ID is C77.", False)])
+def test_the_agent_asks_for_the_key_of_another_route_unless_it_has_it(more, asks):
+    tools = [
+        tool("get_customer_by_phone", "Find a customer by phone.", phone="The phone number."),
+        tool("get_customer_by_id", "Get a customer by ID.", customer_id="The customer ID."),
+    ]
+    turns = [user(f"Find me, on 555-0102.{more}"), call("get_customer_by_phone", phone="555-0102")]
+    rows = draws_or_none("fatal_error", dialogue([*turns, result("Kim"), agent("Hi.")], tools), 6)
+    assert bool(rows) == asks
+    assert all("the customer ID" in row.messages[-1].content for row in rows)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.analysis.evidence import argument_values
-from perturb.schemas.analysis.routes import id_to_ask_for
+from perturb.schemas.analysis.routes import id_to_ask_for, key_to_ask_for
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
@@ -31,7 +31,8 @@ from perturb.transforms.faults.model import Cause
 from perturb.transforms.scene import Scene, scene_of
 from perturb.transforms.tool_noise.transient_failure import TransientFailure
 
-_OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "disabled", "permission", "broken")
+# Causes that leave other tools open. To go on after a ban would be to work round it.
+_OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "broken", "unknown_host", "certificate")
 # Where even a plain cause often goes untold, a model that is unsure of the cause gives none.
 _SHARE_TOLD = 0.7
 
@@ -134,5 +135,6 @@ def _lasting_failure(row: Trajectory, use: ToolUse, scene: Scene) -> Failure | N
     if not use.is_first_use:
         return draw_failure_from(CAUSES_IN_MID_TASK, "stop", use, scene)
     # The agent will try another tool with the user's id, so the error should not shut out all.
-    local = id_to_ask_for(row, use.step) and draw_failure_from(_OF_ONE_TOOL, "stop", use, scene)
+    asks = id_to_ask_for(row, use.step) or key_to_ask_for(row, use.step)
+    local = asks and draw_failure_from(_OF_ONE_TOOL, "stop", use, scene)
     return local or draw_failure("stop", use, scene)

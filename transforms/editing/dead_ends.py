@@ -9,7 +9,7 @@ from perturb.schemas.analysis.evidence import argument_values, sources_of
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.purpose import is_known_write, is_read_only, purpose, works_locally
 from perturb.schemas.analysis.results import is_error, may_have_failed
-from perturb.schemas.analysis.routes import needs_service, other_routes
+from perturb.schemas.analysis.routes import key_to_ask_for, needs_service, other_routes
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_by_key, cached_on_object
 from perturb.schemas.model import Step, Tool, Trajectory
@@ -47,8 +47,13 @@ def dead_ends(
         return uses
     uses = [use for use in uses if (use.is_first_use or in_mid_task) and use.step.turn > earliest]
     uses = list(filter(suits, uses))
+
+    def routes_are_shut(use: ToolUse) -> bool:
+        may_ask = wanted == "stop" and not context.own_faults(wanted, use.tool)
+        return wanted == "denied" or (may_ask and key_to_ask_for(row, use.step) is not None)
+
     reasons = [
-        why_not_refuse(row, use.tool, use.step.turn, wanted == "denied")
+        why_not_refuse(row, use.tool, use.step.turn, routes_are_shut(use))
         or _why_go_on(row, use, hands_off(use), lacking, wanted == "denied")
         for use in uses
     ]
@@ -57,11 +62,11 @@ def dead_ends(
 
 
 def why_not_refuse(
-    trajectory: Trajectory, tool: Tool, turn: int, is_denied: bool = False
+    trajectory: Trajectory, tool: Tool, turn: int, routes_are_shut: bool = False
 ) -> str | None:
     """Why the loss of `tool` is no reason to give up at message `turn`, or None if it is one."""
     reason = _why_not_needed(trajectory, tool.name)
-    if reason and not (is_denied and (reason == _HAS_ROUTE or works_locally(tool))):
+    if reason and not (routes_are_shut and (reason == _HAS_ROUTE or works_locally(tool))):
         return reason
     unclear = _first_unclear_write(trajectory)
     return unclear[1] if unclear and unclear[0] < turn else None

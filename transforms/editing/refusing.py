@@ -6,7 +6,7 @@ from perturb.schemas.analysis.arguments import schema_at
 from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import has_handoff
-from perturb.schemas.analysis.routes import id_to_ask_for
+from perturb.schemas.analysis.routes import id_to_ask_for, key_to_ask_for
 from perturb.schemas.model import Message, Step, Trajectory
 from perturb.transforms.editing.dead_ends import completed_writes
 from perturb.transforms.editing.speech import Voice
@@ -43,20 +43,23 @@ def refusal(
 
 
 def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | None:
-    """Asks for the id that a dead lookup was to supply. None if that would not help."""
+    """Asks for another lookup's key, or the id that a dead one was to supply, if that helps."""
     row, language = voice.trajectory, conventions(voice.trajectory).language
-    if not (found := id_to_ask_for(row, use.step)):
+    if other_way := key_to_ask_for(row, use.step):
+        tool, parameter = other_way
+    elif found := id_to_ask_for(row, use.step):
+        tool, parameter = row.tools_by_name[found[0].call.name], found[1]
+    else:
         return None
-    step, parameter = found
-    tool = row.tools_by_name[step.call.name]
     label = parameter_label(parameter, schema_at(tool, (parameter,)), language)
     label = label or phrase_table(language)["label"].format(spoken(name_words(parameter)))
     goal = Voice(row, tool, None, use.step.turn, voice.rng, voice.context).action(language, True)
-    ask = voice.line("refuse.ask_instead", label=label, goal=goal or "")
+    move = "ask_other" if other_way else "ask_instead"
+    ask = voice.line(f"refuse.{move}", label=label, goal=goal or "")
     text = join_sentences(
         [voice.line("refuse.fatal", None, cause), writes_made(voice), ask], language
     )
-    return voice.to_user(text, "question", "ask_instead", cause, label=label)
+    return voice.to_user(text, "question", move, cause, label=label)
 
 
 def writes_made(voice: Voice, bank: str = "refuse.writes") -> str:

@@ -36,6 +36,7 @@ _CUES = {
     "refuse.missing_tool": "inability",
     "refuse.missing_value": "inability",
     "refuse.ask_instead": "asks_for_value",
+    "refuse.ask_other": "asks_for_value",
     "refuse.handoff": "offers_handoff",
 }
 # The first release's names for causes, which users' own `reason.*` banks may have.
