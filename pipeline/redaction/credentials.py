@@ -17,22 +17,24 @@ _QUESTION = 200
 _MOST_LOOKED_UP = 32
 
 
-def suspects(texts: Sequence[str]) -> list[str]:
-    """Those of a row's texts that may hold a credential, or ask for one."""
-    words = marked_words("\n".join(texts))
+def suspects(texts: Sequence[str]) -> dict[str, set[str]]:
+    """Those of a row's texts that may hold a credential or ask for one, with their marks."""
+    if not (words := marked_words("\n".join(texts))):
+        return {}
     if len(words) > _MOST_LOOKED_UP:
-        return [*texts]
-    held = {text for word in words for text in texts if word in text}
-    return [text for text in texts if text in held] if held else []
+        return {text: marks for text in texts if (marks := _marks_in(text))}
+    found = {text: [marks for word, marks in words.items() if word in text] for text in texts}
+    return {text: set().union(*marks) for text, marks in found.items() if marks}
 
 
-def find_credentials(text: str) -> list[str]:
-    """The decoded values, in a fixed order."""
-    if not (marks := _marks_in(text)):
+def find_credentials(text: str, marks: set[str] | None = None) -> list[str]:
+    """The decoded values, in a fixed order. `marks` are the screen's, if it has seen the text."""
+    if not (marks := marks or _marks_in(text)):
         return []
     found = []
     # In a link, `%26` is part of a value and `&` is its end, so it is read both ways.
-    for reading in dict.fromkeys((decoded(text), decoded(text, links="%" not in text))):
+    readings = [decoded(text), *([decoded(text, links=False)] if "%" in text else ())]
+    for reading in dict.fromkeys(readings):
         shaped = dict.fromkeys(tokens(reading) if TOKEN in marks else ())
         named = named_values(reading, sorted(marks & kinds_by_name().keys()))
         found += (*shaped, *(value for value in named if value.partition("/")[0] not in shaped))

@@ -35,8 +35,9 @@ def rules() -> list[Rule]:
 
 
 def ruled_values(text: str, marks: Set[str]) -> Iterator[str]:
+    lower = text.lower()
     for rule in rules():
-        if rule.marks.isdisjoint(marks) or (rule.needs and rule.needs not in text.lower()):
+        if rule.marks.isdisjoint(marks) or rule.needs not in lower:
             continue
         for match in rule.pattern.finditer(text):
             values = rule.inside.findall(match[0]) if rule.inside else [match["value"]]

@@ -43,6 +43,8 @@ _INSERT = re.compile(
 _ROW = re.compile(r"\(((?:'[^']*+'|[^()']|\(\))*+)\)")
 _CELL = re.compile(r"'[^']*+'|[^,'\s][^,']*+")
 _DELIMITED = re.compile(r"""(?<=[\s"'`=])[^\s"'`=]{8,}(?=[\s"'`])|\A[^\s"'`=]{8,}(?=\s)""")
+_WHOLE_LINE = re.compile(r"""(?![^\s"']{0,60}[;&,][A-Za-z_]{3,20}=)[^\s"']{8,60}+(?![^\s"])""")
+_ASIDE = re.compile(r"\A, [^,.]{1,40},(?= (?:is|was):? )")
 _IS = ("is", "ist", "lautet", "es", "est", "é", "è")
 _LONGEST_HEADER = 400
 
@@ -164,6 +166,11 @@ def _value_of(match: re.Match[str]) -> str:
 def _assigned(place: _Place, sign: re.Match[str]) -> Iterator[str]:
     """`password = ...` in any language of settings or code. A list gives each of its items."""
     text = place.text
+    if sign["sign"] and place.kind == "password":
+        # Where a password has its line to itself, no character in it ends it.
+        whole = _WHOLE_LINE.match(text, sign.end())
+        if whole and is_complex(whole[0]) and not secrecy.is_something_else(whole[0], True):
+            yield whole[0]
     if sign["pair"] and (sign["rest"] or not _OPENS_PAIR.search(place.lead)):
         return
     match = pattern("value").match(text, sign.end())
@@ -278,7 +285,9 @@ def _told(place: _Place, is_set: bool) -> Iterator[str]:
             value = spaced[0]
         is_next = len(gap) < 4 and not (gap.isascii() and gap.strip(" *("))
         is_linked = is_next or pattern("told").search(gap[-24:])
-        is_apart = is_set or pattern("other_subject").search(gap) or "\n" in gap.rstrip()
+        is_apart = (
+            is_set or pattern("other_subject").search(_ASIDE.sub("", gap)) or "\n" in gap.rstrip()
+        )
         if (is_linked and not is_apart and _is_told(place, value, gap, match)) or _is_near(
             place, value, gap
         ):

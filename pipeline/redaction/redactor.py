@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from perturb.pipeline.redaction.credentials import find_answer, find_credentials, suspects
 from perturb.pipeline.redaction.decoding import decoded
 from perturb.pipeline.redaction.finding import Finding, Kind, find_private
+from perturb.pipeline.redaction.named import kinds_by_name
 from perturb.pipeline.redaction.replacer import Replacer, own_matches
 from perturb.pipeline.redaction.stand_ins import LONG, is_stand_in
 from perturb.schemas import jsontext
@@ -102,7 +103,7 @@ def without_credentials(value: _Value) -> _Value:
 def credentials_in(value: Any) -> list[str]:
     """Those of a source, a text or a JSON-like value. Stand-ins are among them."""
     if not isinstance(value, Source):
-        return [found for text in suspects([*texts_of(value)]) for found in find_credentials(text)]
+        return _in_suspects(suspects([*texts_of(value)]))
     found, trajectory = [], value.trajectory
     texts: list[str] = []
     prompts: list[str] = []
@@ -112,10 +113,12 @@ def credentials_in(value: Any) -> list[str]:
         texts += filter(None, (message.reasoning, message.name))
         for call in message.tool_calls:
             texts += (call.id, _call_text(call))
-    texts += texts_of((trajectory.perturbations, value.original, value.metadata or None))
+    for rest in filter(None, (trajectory.perturbations, value.original, value.metadata)):
+        texts += texts_of(rest)
     if held := suspects(texts):
-        found += [one for text in dict.fromkeys(held) for one in find_credentials(text)]
-        found += _answers(trajectory, set(held))
+        found += _in_suspects(held)
+        if asking := {text for text, marks in held.items() if marks & kinds_by_name().keys()}:
+            found += _answers(trajectory, asking)
     return (
         found + [one for text in prompts for one in _in_prompt(text)] + _in_tools(trajectory.tools)
     )
@@ -135,6 +138,10 @@ def texts_of(value: Any) -> Iterator[str]:
             yield from texts_of(getattr(value, name))
 
 
+def _in_suspects(held: dict[str, set[str]]) -> list[str]:
+    return [one for text, marks in held.items() for one in find_credentials(text, marks)]
+
+
 def _call_text(call: ToolCall) -> str:
     return f'"{call.name}", {jsontext.dumps(call.arguments)}'
 
@@ -145,7 +152,7 @@ def _in_tools(tools: Sequence[Tool]) -> list[str]:
         texts = [jsontext.dumps((tool.name, tool.description, tool.parameters)) for tool in new]
         held = suspects(texts)
         for tool, text in zip(new, texts, strict=True):
-            vars(tool)[_FOUND] = find_credentials(text) if text in held else ()
+            vars(tool)[_FOUND] = find_credentials(text, held[text]) if text in held else ()
     return [one for tool in tools for one in vars(tool)[_FOUND]]
 
 

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections import defaultdict
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
@@ -88,7 +89,7 @@ def replaced_by_default():
             print(folder.name, sorted(found))
 
 
-def cost_of_the_default(megabytes=20):
+def cost_of_the_default(records=4000):
     """Both times are of one build, so that a busy machine slows them alike."""
     print("| clean corpus | rows | CPU seconds | the search, of the rest of the build |")
     search, spent = Redactor.source, []
@@ -104,9 +105,7 @@ def cost_of_the_default(megabytes=20):
         build_dataset("sample", Path(scratch, "warm"), workers=1)  # loads the libraries
         for kind in (kind for kind in ("zava", "tau", "short") if kind in kinds):
             with Path(scratch, "in.jsonl").open("w", encoding="utf-8") as file:
-                records = kinds[kind]()
-                while file.tell() < megabytes * 1e6:
-                    print(next(records), file=file)
+                file.writelines(f"{line}\n" for line in islice(kinds[kind](), records))
             spent.clear()
             start = time.process_time()
             rows = build_dataset(file.name, Path(scratch, kind), workers=1).counts.written
