@@ -31,7 +31,7 @@ def find_credentials(text: str, marks: set[str] | None = None) -> list[str]:
     """The decoded values, in a fixed order. `marks` are the screen's, if it has seen the text."""
     if not (marks := marks or _marks_in(text)):
         return []
-    found = []
+    found: list[str] = []
     # In a link, `%26` is part of a value and `&` is its end, so it is read both ways.
     readings = [decoded(text), *([decoded(text, links=False)] if "%" in text else ())]
     for reading in dict.fromkeys(readings):

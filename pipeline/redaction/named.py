@@ -364,7 +364,7 @@ def _is_told(place: _Place, value: str, gap: str, match: re.Match[str]) -> bool:
     if not secrecy.is_uncommon_words(value) or pattern("variable").match(value):
         return False
     verb = gap.strip(" :").rpartition(" ")[2]
-    is_mine = pattern("mine").search(place.lead) and (verb in _IS or gap == " to ")
+    is_mine = bool(pattern("mine").search(place.lead)) and (verb in _IS or gap == " to ")
     return bool(
         (gap == " " and place.written.startswith("-"))
         or (gap.strip() and len(re.split("[.-]", value)) > 2)

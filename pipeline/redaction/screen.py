@@ -1,7 +1,7 @@
 """Says quickly which words of a text may announce a credential.
 
 Only the words that are new to this process are examined, so a clean text costs little more than
-splitting it. (RE2 is faster by the byte, but pyarrow compiles its pattern again for every call.)
+splitting it. pyarrow's RE2 is faster by the byte, but it compiles its pattern for every call.
 """
 
 import re
@@ -14,7 +14,9 @@ from perturb.pipeline.redaction.forms import rules, tokens
 from perturb.pipeline.redaction.named import kinds_by_name, names_in
 
 TOKEN = "a token's shape"
-_BETWEEN_WORDS = bytes.maketrans(b"\"',{}[]", b" " * 7)
+# Ids that differ only in their digits are one word.
+_SHAPE = bytes.maketrans(b"\"',{}[]\t\n\r\v\f123456789", b" " * 12 + b"0" * 9)
+_ESCAPE = re.compile(rb"%|\\[ux]|&#")
 _ESCAPED = re.compile(rb"%[C-Dc-d]|\\u")
 _SHORTEST_TOKEN = 20
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 40_000, 64
@@ -24,24 +26,36 @@ _marked: dict[bytes, set[str]] = {}
 
 
 def marked_words(text: str) -> dict[str, set[str]]:
-    """Each word as it is written, with the names, the rules' marks and the `TOKEN` in it."""
-    every = text.encode(errors="surrogatepass").translate(_BETWEEN_WORDS).split()
-    if not (words := set(filterfalse(_unmarked.__contains__, every))):
-        return {}
+    """The names, rules' marks and `TOKEN` in a text, by a piece of the word that has them."""
+    written = text.encode(errors="surrogatepass")
+    shapes = b" %b " % written.translate(_SHAPE)
     if len(_unmarked) + len(_marked) > _MOST_REMEMBERED:
         _unmarked.clear()
         _marked.clear()
-    found = {word: marks for word in _marked.keys() & words if (marks := _marked.get(word))}
-    if new := words.difference(found):
-        together = b" ".join(new)
-        present = _marks(together, _all_marks(together.isascii() and not _ESCAPED.search(together)))
-        for word in new if present else ():
-            if marks := _marks(word, present):
-                found[word] = marks
-                if len(word) < _LONGEST_REMEMBERED:
-                    _marked[word] = marks
-        _unmarked.update([w for w in new if len(w) < _LONGEST_REMEMBERED and w not in found])
-    return {word.decode(errors="surrogatepass"): marks for word, marks in found.items()}
+    words = dict.fromkeys(filterfalse(_unmarked.__contains__, shapes.split()))
+    found = {word: marks for word in words if (marks := _marked.get(word))}
+    new, at = {}, 0
+    for word in filterfalse(found.__contains__, words):
+        at = shapes.find(b" %b " % word, at)
+        new[word] = written[at : at + len(word)]
+    together = b" ".join(new.values())
+    is_ascii = together.isascii() and not _ESCAPED.search(together)
+    present = _marks(together, _all_marks(is_ascii)) if new else set()
+    for word, example in new.items():
+        if marks := present and _marks(example, present):
+            found[word] = marks
+        # A digit tells `7z` from other short words, and one escape from another.
+        is_typical = b"0" not in word or (len(word) > 3 and not _ESCAPE.search(word))
+        if is_typical and len(word) < _LONGEST_REMEMBERED:
+            if marks:
+                _marked[word] = marks
+            else:
+                _unmarked.add(word)
+    pieces: dict[str, set[str]] = {}
+    for word, marks in found.items():
+        piece = max(word.split(b"0"), key=len).decode(errors="surrogatepass")
+        pieces.setdefault(piece, set()).update(marks)
+    return pieces
 
 
 def _marks(words: bytes, wanted: Collection[str]) -> set[str]:
