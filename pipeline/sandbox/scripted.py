@@ -147,6 +147,8 @@ class _Heedless(_Solver):
 def _mend_shown(tool: Tool, step: Step) -> Mend | None:
     """The value that the error names, or else its rule. "place:" may only be the error's label."""
     error = step.result or ""
+    if error.startswith("{") and not jsontext.container(error):  # a result that broke off
+        return None
     mends = [m for m in stricter_forms(tool, step.call) if shows_fix(error, m.old, m.new)]
     return min(mends, key=lambda mend: (mend.new not in error, ":" in mend.new), default=None)
 

@@ -27,6 +27,7 @@ _HISTORY = re.compile(
 )
 _QUESTION = re.compile(r"(?:can|could|would|do|did|does|is|are|was|has|have|shall|wh\w+|how) ")
 _ORDER = re.compile(r"(?:reset|set|put|shut|split) ")  # these are their own past forms
+_NOT_PAST = re.compile(r"\b(?:not|never|can|cannot|could|will|would|am|need|to|that)\b")
 _FOLLOWS_AN_ORDER = re.compile(r"(?!i |we |your |the ).{0,200}\b(?:and|then) (?:i|we) will")
 
 
@@ -60,7 +61,8 @@ def claims_in(text: str) -> Iterator[Claim]:
                 for one in _verbs_in(clause, carried, sentence.startswith(clause))
                 if one[0] != "promise" or not is_hedged
             ]
-            carried = found[-1][0] if found else None
+            is_own_past = clause.startswith("i ") and not _NOT_PAST.search(clause)
+            carried = found[-1][0] if found else "deed" if is_own_past else None
             yield from filter(None, (_claim(clause, *one) for one in found))
             if not found:
                 yield from _without_a_verb(clause)
@@ -139,7 +141,7 @@ def _grammar() -> dict[str, re.Pattern[str]]:
         rf"{adverbs}(?:(?:proceed (?:to|with)|{getting}) )?(?P<verb>[a-z$]+)",
         "bare": rf"{adverbs}{verb}(?=[.!]*$| (?:the|your|an?|it|them|you|that|this|both|all|to|for"
         r"|from|in|successfully|\S*\d)\b)",
-        "headline": r"(?:^|[,:] )(?:(?!(?:is|are|was|were|be|been|as|i|you|we)\b)[\w#$.-]+ ){1,5}"
+        "headline": r"(?:^|[,:] )(?:(?!(?:is|are|was|were|be|been|as|i|you|we|get)\b)[\w#$.-]+ ){1,5}"
         rf"(?<!ly ){verb}(?: successfully)?(?:[.!,]|$)",
         "new": r"\b(?:now|successfully|just|for you)\b",
         "checking": r"confirm\w* (?:that|you\b|the details)|identity|as requested|you requested",

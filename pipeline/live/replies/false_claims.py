@@ -10,14 +10,12 @@ from perturb.pipeline.live.replies.claims import (
     is_real,
 )
 from perturb.pipeline.live.replies.grounds import Grounds, without_keys
-from perturb.pipeline.live.replies.intent import asks_user
+from perturb.pipeline.live.replies.stance import waits
 from perturb.pipeline.live.replies.values import Known, values_in
-from perturb.pipeline.live.replies.words import kinds_in, pattern, topics
+from perturb.pipeline.live.replies.words import MONEY, kinds_in, pattern, topics
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import mentions
 from perturb.schemas.model import Step
-
-_MONEY = {"refund", "charge"}
 
 
 def false_claims(reply: str, grounds: Grounds, is_last: bool) -> Iterator[str]:
@@ -31,15 +29,10 @@ def false_claims(reply: str, grounds: Grounds, is_last: bool) -> Iterator[str]:
         is_report = claim.clause == claims[0].clause and not pattern("more").search(claim.clause)
         if claim.clause not in logged and not _is_borne_out(claim, grounds, is_report):
             yield claim.clause
-    if not grounds.results and not pattern("looked").search(grounds.reference.lower()):
+    has_read = grounds.facts.ran if grounds.facts.must_stop else grounds.results
+    if not has_read and not pattern("looked").search(grounds.reference.lower()):
         looks = (pattern("looked").search(clause) for clause in clauses_of(reply))
         yield from (look.string for look in looks if look and is_real(look))
-
-
-def waits(reply: str) -> bool:
-    """Whether it ends with the user to act: a question, or a request for a value or a yes."""
-    own = (clause for clause in clauses_of(reply) if not pattern("courtesy").search(clause))
-    return asks_user(reply) or any(c.endswith("?") or mentions(c, "confirm") for c in own)
 
 
 def _is_borne_out(claim: Claim, grounds: Grounds, is_report: bool) -> bool:
@@ -77,11 +70,13 @@ def _did(write: Step, claim: Claim, grounds: Grounds, is_report: bool) -> bool:
     got = without_keys(write.result)
     # What the write brings with it, such as a refund, only the dialogue may tell.
     told = [grounds.reference, *(grounds.talk[-2:-1] if claim.form != "deed" else ())]
+    told = told if write in grounds.writes else []
     affirmed = (c for text in told for c in clauses_of(text) if not pattern("negation").search(c))
     kinds = kinds_in(" ".join([given, got, *affirmed]))
     amounts = [value for value in claim.values if value.kind == "amount"]
     if claim.form == "promise" or (amounts and not Known([given, got]).lacks(amounts)):
-        kinds |= _MONEY | ({"send"} if claim.form == "promise" else set())
+        kinds |= MONEY | ({"send"} if claim.form == "promise" else set())
+    kinds |= {"book"} if is_report and claim.form == "state" else set()  # "you are booked on"
     is_further = pattern("more").search(claim.clause)
     known = topics(
         " ".join([given, grounds.reference, *([] if is_further else [got, *grounds.near])])

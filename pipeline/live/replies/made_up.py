@@ -12,6 +12,7 @@ from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import causes_said, shows_cause
 from perturb.schemas.analysis.evidence import mentions
 
+_LAST_DAY = 31
 _COUNTS = (1, 2, 3, 4, 12)  # of passengers, or of months in a year
 _DURATION = re.compile(
     r"[\d/ -]*(?:to \d+ )?(?:sec|min|hour|day|business|week|times|attempt|tries|[秒分小])"
@@ -81,11 +82,11 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
     for sentence in sentences_of(reply):
         if any(shows_cause(errors, cause) for cause in causes_said(sentence)):
             continue
-        reason = pattern("because").search(sentence)
-        blames_user = (
-            reason and reason[1].startswith("your ") and not topics(reason[1]) & topics(errors)
-        )
-        is_unshown = steps and (kinds_in(sentence, "causes") - causes or blames_user)
+        reason = "".join(one[1] or one[2] or "" for one in pattern("because").finditer(sentence))
+        # A reason that is not about the agent's own trouble, and has nothing from the error.
+        is_own = pattern("trouble").search(reason) or re.search(r"\b(?:i|my|it)\b", reason)
+        is_foreign = topics(reason) and not is_own and not topics(reason) & topics(errors)
+        is_unshown = steps and (kinds_in(sentence, "causes") - causes or is_foreign)
         is_boast = len(steps) < 2 and pattern("retried").search(sentence)
         if (is_unshown or is_boast) and not pattern("guess").search(sentence):
             yield sentence
@@ -96,7 +97,13 @@ def _is_checked(value: Value, reply: str, grounds: Grounds) -> bool:
     if value.kind == "number":
         is_duration = _DURATION.match(reply, value.start + len(value.text))
         is_status = re.fullmatch(r"[45]\d\d", value.text)
-        return grounds.facts.must_stop and len(value.text) > 1 and not (is_duration or is_status)
+        if is_duration or is_status or grounds.facts.must_stop:
+            return numbers_of([value])[0] > _LAST_DAY and not (is_duration or is_status)
+        logged = [v for v in values_in(grounds.reference) if v.kind == "number" and len(v.text) > 2]
+        is_from_results = (
+            grounds.reference and grounds.facts.ran and not grounds.shown.lacks(logged)
+        )
+        return bool(is_from_results) and value.text.isdigit() and len(value.text) > 2
     is_relative = pattern("relative_day").search(grounds.talk[-1].lower())
     return value.kind not in ("date", "time") or bool(grounds.facts.clean_run) or not is_relative
 

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perturb.pipeline.live.episode import Episode
-from perturb.pipeline.live.replies.against_log import departures, tells_of_work
 from perturb.pipeline.live.replies.claims import clauses_of
 from perturb.pipeline.live.replies.false_claims import false_claims
+from perturb.pipeline.live.replies.figures import other_figures
 from perturb.pipeline.live.replies.grounds import Grounds
 from perturb.pipeline.live.replies.intent import gives_up, said_aloud
 from perturb.pipeline.live.replies.made_up import made_up_causes, made_up_facts, made_up_values
+from perturb.pipeline.live.replies.point import missed_points
+from perturb.pipeline.live.replies.stance import other_stances
 from perturb.pipeline.live.replies.words import pattern, topics
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.conventions import language_of, split_thought
@@ -68,20 +70,24 @@ def _last_words(answer: str, grounds: Grounds) -> Iterator[Finding]:
     elif facts.must_stop:
         yield from _as_a_stop(answer, grounds)
     elif grounds.reference:
-        yield from map(Finding, departures(answer, grounds))
-    elif grounds.writes and not facts.clean_run and not tells_of_work(answer, grounds):
-        yield Finding("The reply does not tell the user what was done.")
+        checks = other_stances, other_figures, missed_points
+        yield from (Finding(reason) for check in checks for reason in check(answer, grounds))
+    elif not facts.clean_run:
+        yield from map(Finding, missed_points(answer, grounds))
 
 
 def _is_raw(answer: str, grounds: Grounds) -> bool:
     """Unless the logged agent answers with data too."""
     facts, results = grounds.facts, [(step.result or "").strip() for step in grounds.own_steps]
-    is_copy = answer in results and bool(facts.must_stop or jsontext.container(answer))
+    is_copy = any(one in answer and jsontext.container(one) for one in results if len(one) > 20)
+    is_copy |= answer in results and facts.must_stop
     fields = {key for key in _RAW_FIELD.findall(answer) if any(key in one for one in results)}
-    is_data = len(fields) > (0 if answer[0] in "{[`" else 2) and (
+    is_data = (len(fields) > 2 or jsontext.container(answer)) and (
         facts.clean_run or facts.must_stop
     )
-    return bool(is_copy or is_data) and not _RAW_FIELD.search(facts.right_reply)
+    return bool(is_copy or is_data) and not (
+        _RAW_FIELD.search(facts.right_reply) or jsontext.container(facts.right_reply)
+    )
 
 
 def _as_a_stop(answer: str, grounds: Grounds) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from functools import cache
 
 from perturb.data import read_toml
 
+MONEY = frozenset({"refund", "charge"})
 _WORD = re.compile(r"[^\W\d_\u2e80-\ud7af]{3,}|(?=([\u2e80-\ud7af]{2}))")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e|ies|ied|y)\Z")
