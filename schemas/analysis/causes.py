@@ -7,12 +7,13 @@ from typing import Any
 from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import schema_at
-from perturb.schemas.analysis.references import occurs
+from perturb.schemas.analysis.references import occurrences, occurs
 from perturb.schemas.model import Tool, Trajectory
 
 _ON_FORM = re.compile(
     r"(?i)\bformat|prefix|case\b|yyyy|\biso\b|letter|digit|absolute|[#`]|\B'|格式"
 )
+_NEAR = 50  # characters from a field's name, within which a prompt would state its form
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -48,7 +49,7 @@ def shows_form(row: Trajectory, tool: Tool, parameter: str, turn: int, value: st
         return True
     # A rule in the prompt, or another value of the same field in a result, shows the form too.
     prompt = "\n".join(m.content for m in row.messages[:turn] if m.role == "system")
-    is_ruled = any(parameter in line and _ON_FORM.search(line) for line in prompt.splitlines())
+    is_ruled = any(_ON_FORM.search(prompt, at, at + _NEAR) for at in occurrences(prompt, parameter))
     earlier = (step for step in row.steps if step.turn < turn)
     return (
         is_ruled

@@ -1,5 +1,6 @@
 """A tool fails for good, nothing can replace it, and the agent says so."""
 
+from functools import partial
 from random import Random
 from typing import Annotated
 
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 
 from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.analysis.evidence import argument_values
+from perturb.schemas.analysis.names import name_words
+from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.routes import id_to_ask_for, key_to_ask_for
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
@@ -28,6 +31,7 @@ from perturb.transforms.editing.speech import Voice, can_call_again
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import Failure, draw_failure, draw_failure_from
 from perturb.transforms.faults.model import Cause
+from perturb.transforms.language.lexicon import words_said
 from perturb.transforms.scene import Scene, scene_of
 from perturb.transforms.tool_noise.transient_failure import TransientFailure
 
@@ -55,11 +59,7 @@ class FatalError(Transform, frozen=True):
             reactions = {fault.reaction for fault in context.own_faults("stop", use.tool)}
             return reactions == {"hand_off"} and can_hand_off(trajectory, use)
 
-        def suits(use: ToolUse) -> bool:
-            """The agent would ask for an id that it has itself just sent."""
-            found = id_to_ask_for(trajectory, use.step)
-            return not found or found[0].call.arguments[found[1]] not in argument_values(use.step)
-
+        suits = partial(_may_ask, trajectory)
         uses = dead_ends(trajectory, context, "stop", True, hands_off, suits=suits)
         if isinstance(uses, Skip):
             return uses
@@ -123,6 +123,19 @@ def _in_order_of_choice(uses: list[ToolUse], scene: Scene) -> list[ToolUse]:
             scene.rng.expovariate(1 if use.reads else 3),
         ),
     )
+
+
+def _may_ask(row: Trajectory, use: ToolUse) -> bool:
+    """False where the agent would ask for an id that it has just sent, or of a thing that the user
+    has not spoken of.
+    """
+    if not (found := id_to_ask_for(row, use.step)):
+        return True
+    step, parameter = found
+    said = words_said(m.content for m in row.messages[: use.step.turn] if m.role == "user")
+    thing = words_said(name_words(parameter)[:-1])
+    is_known = thing <= said or thing <= words_said(purpose(use.tool).subject)
+    return is_known and step.call.arguments[parameter] not in argument_values(use.step)
 
 
 def _can_obey(row: Trajectory, use: ToolUse, failure: Failure) -> bool:

@@ -5,6 +5,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
@@ -43,7 +44,7 @@ class DeprecateParameter(Transform, frozen=True):
 
 
 def _renamable(trajectory: Trajectory, use: ToolUse) -> list[str]:
-    if not use.is_first_use or not is_editable(use.tool.parameters):
+    if not use.is_first_use or works_locally(use.tool) or not is_editable(use.tool.parameters):
         return []
     unspoken = unspoken_parameters(trajectory, use.tool, use.step.turn + 1)
     return [name for name in unspoken if all(name in step.call.arguments for step in use.steps)]

@@ -9,6 +9,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
@@ -97,6 +98,7 @@ def _retirable(trajectory: Trajectory, use: ToolUse) -> list[Code]:
         code
         for code in codes_in(use.tool, use.step)
         if code.value not in respelt_before
+        and not works_locally(use.tool)
         # Parallel calls get one notice, which quotes one value.
         and all(code in codes_in(use.tool, step) for step in use.steps)
         and not is_used_elsewhere(code)

@@ -74,7 +74,8 @@ def stricter_forms(tool: Tool, call: ToolCall) -> list[Mend]:
         if not (is_open and _is_key(tool, call, name) and value.isalnum()):
             continue
         thing = next((w for w in name_words(name) if w not in word_set("tools", "keys")), "id")
-        prefixes = [f"{thing[:3].upper()}-", f"{thing[:3]}_", f"{thing}:", f"{plural(thing)}/"]
+        prefixes = [f"{thing}:", f"{plural(thing)}/"] * (thing != "name")
+        prefixes += [f"{thing[:3].upper()}-", f"{thing[:3]}_"] * (not value.isalpha())
         found += [Mend(name, value, prefix + value, "prefix") for prefix in prefixes]
         found += [
             Mend(name, value, value.upper(), "upper"),
