@@ -49,7 +49,8 @@ def shows_form(row: Trajectory, tool: Tool, parameter: str, turn: int, value: st
         return True
     # A rule in the prompt, or another value of the same field in a result, shows the form too.
     prompt = "\n".join(m.content for m in row.messages[:turn] if m.role == "system")
-    is_ruled = any(_ON_FORM.search(prompt, at, at + _NEAR) for at in occurrences(prompt, parameter))
+    near = (prompt[at : at + _NEAR].partition("\n")[0] for at in occurrences(prompt, parameter))
+    is_ruled = any(map(_ON_FORM.search, near))
     earlier = (step for step in row.steps if step.turn < turn)
     return (
         is_ruled
