@@ -1,7 +1,7 @@
 """Takes a build from its options to its manifest, on whichever runner."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, overload
 
 from perturb.pipeline.beam.runners.base import Runner
@@ -54,9 +54,10 @@ def build_dataset(
     """
     chosen = _choose_runner(runner, workers, scheduler, beam_options)
     folder, report = Folder(output), progress or (lambda done, total: None)
-    with as_files(inputs) as locations:
+    with as_files(inputs) as locations, ExitStack() as stack:
         chosen.check(locations, folder)
         build = Build(locations, folder, options, chosen.is_dry_run)
+        stack.callback(build.close)
         if chosen.is_dry_run:
             build.make_plan(lambda seen: report(seen, None))
             chosen.run(build)

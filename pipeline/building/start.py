@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from perturb.pipeline.building.folder import lifecycle
 from perturb.pipeline.building.folder.claim import FolderClaim
 from perturb.pipeline.building.folder.handle import BuildHandle
@@ -11,6 +13,7 @@ from perturb.pipeline.building.folder.resume import changes, count_finished, ref
 from perturb.pipeline.building.plan import VERSION, Plan, make_plan, terms_of
 from perturb.pipeline.building.plugins import plugins_of
 from perturb.pipeline.building.settings import resolve_settings
+from perturb.pipeline.inputs.unpacking import remove_copies, with_large_unpacked
 from perturb.pipeline.rewrite.replies import check_endpoint
 from perturb.pipeline.storage import Folder, explaining
 from perturb.schemas.errors import PerturbError, UsageError
@@ -44,6 +47,7 @@ class Build:
         self._terms = terms_of(self._inputs, settings, self._plugins.digests)
 
     def make_plan(self, report: Callable[[int], None]) -> Plan:
+        self._unpack()
         self.plan = make_plan(self._inputs, self._settings, self._terms, report)
         if not self.plan.units:
             raise PerturbError("the inputs hold no records")
@@ -69,11 +73,18 @@ class Build:
         name, token = self.plan.name, self.claim.token
         return BuildHandle(self.folder, name, token, VERSION, self._plugins, self.is_watched)
 
+    def close(self) -> None:
+        remove_copies(self._inputs.files)
+
+    def _unpack(self) -> None:
+        self._inputs = replace(self._inputs, files=with_large_unpacked(self._inputs.files))
+
     def _resumable(self) -> Plan | None:
         if (stored := stored_plan(self.folder)) is None:
             return None
         changed = changes(stored, self._terms)
         if not changed:
+            self._unpack()
             return refreshed(stored, self._inputs, self._settings)
         if self._settings.options.overwrite:
             return None

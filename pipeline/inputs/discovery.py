@@ -1,11 +1,13 @@
 """Turns the inputs that a user names into a list of files to read."""
 
 import glob
+import os
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -98,7 +100,7 @@ def discover(
             inputs.passed_over[item.name] = file
         else:
             inputs.files.append(file)
-    inputs = _with_named_splits(inputs, found.values(), split)
+    inputs = _each_once(_with_named_splits(inputs, found.values(), split))
     if not inputs.files:
         reasons = "".join(f"; {n} is {why}" for n, why in list(inputs.passed_over.items())[:3])
         raise PerturbError(f"no {_FORMATS} records in {', '.join(locations)}{reasons}")
@@ -118,6 +120,28 @@ def _with_named_splits(inputs: Inputs, found: Iterable[_Found], wanted: str | No
     kept = (file for file in inputs.files if file.name not in others)
     files = [replace(file, split=splits.get(file.name, file.split)) for file in kept]
     return Inputs(files, inputs.passed_over | others)
+
+
+def _each_once(inputs: Inputs) -> Inputs:
+    """Of the names that links give one file, one that tells its split is read, or else its own."""
+
+    def rank(file: InputFile) -> tuple[bool, bool, bool, bool]:
+        path = Path(file.url)
+        is_own = os.path.realpath(path).endswith(f"/{file.name}")
+        return file.split != "test", file.split is None, path.is_symlink(), not is_own
+
+    firsts: dict[object, str] = {}
+    repeats = {}
+    for file in sorted((file for file in inputs.files if "://" not in file.url), key=rank):
+        with explaining(f"read {file.name}"):
+            stat = Path(file.url).stat()
+        # Some mounted file systems give all files one number.
+        is_hard_link = stat.st_nlink > 1 and stat.st_ino
+        key = (stat.st_dev, stat.st_ino) if is_hard_link else os.path.realpath(file.url)
+        if (first := firsts.setdefault(key, file.name)) != file.name:
+            repeats[file.name] = f"the same file as {first}"
+    files = [file for file in inputs.files if file.name not in repeats]
+    return Inputs(files, inputs.passed_over | repeats)
 
 
 def _expand(

@@ -42,7 +42,10 @@ class InputFile(Struct, frozen=True, kw_only=True):
 
     `start` is the offset of the text after a BOM and an array's opening bracket. `compression` is
     fsspec's name for it. Of files that share traces, the first is `continued_in` the others, and
-    gives the spans of all.
+    gives the spans of all. `opening` is how the first of its `values` begins.
+
+    A compressed file with a `text_size` is cut as its text would be. `copy` is the path of that
+    text on the launcher's machine, if there was room for it.
     """
 
     url: str
@@ -53,6 +56,9 @@ class InputFile(Struct, frozen=True, kw_only=True):
     compression: str | None = None
     encoding: str = "utf-8"
     start: int = 0
+    opening: str = ""
+    text_size: int | None = None
+    copy: str | None = None
     split: Split | None = None
     continued_in: "tuple[InputFile, ...]" = ()
     is_continuation: bool = False
@@ -64,8 +70,12 @@ class InputFile(Struct, frozen=True, kw_only=True):
 
     @property
     def splittable(self) -> bool:
-        """Whether a reader can start in the middle."""
-        return self.container != "arrow" and self.compression is None and self.encoding == "utf-8"
+        """Whether a unit may start in the middle."""
+        return self.text_size is not None or (self.container != "arrow" and self.is_plain)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.compression is None and self.encoding == "utf-8"
 
 
 class Span(Struct, frozen=True):
@@ -88,12 +98,10 @@ class Piece(Struct, gc=False):
     """One record before parsing: its text, or a function that fetches its row of a table.
 
     `offset` is where a span that begins with this piece starts, or None if none can. `size` is in
-    bytes. Text past the size limit is cut, and so is shorter than `size`. `hides_rest` says that
-    its end was not found, so that nothing after it is read.
+    bytes. Text past the size limit is cut, and so is shorter than `size`.
     """
 
     position: int
     offset: int | None
     size: int
     content: bytes | Callable[[], Any]
-    hides_rest: bool = False

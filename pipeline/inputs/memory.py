@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from perturb.pipeline.inputs.tables import restorer
-from perturb.pipeline.inputs.unpacking import date_by_content
+from perturb.pipeline.inputs.unpacking import date_by_content, scratch
 from perturb.pipeline.storage import Location, explaining
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
@@ -39,7 +39,7 @@ def as_files(inputs: PathsOrRecords) -> Iterator[list[str]]:
             yield [os.fspath(item) for item in items]
             return
         lines = map(json_line, items)
-    with tempfile.TemporaryDirectory(prefix="perturb-") as folder:
+    with tempfile.TemporaryDirectory(dir=scratch()) as folder:
         path = Path(folder, RECORDS)
         with explaining(f"write the records to {folder}"), path.open("wb") as file:
             file.writelines(lines)

@@ -19,17 +19,10 @@ _PYTHON_LITERAL = re.compile(r"'|(?:True|False|None)\b")
 def parse_piece(piece: Piece, limits: Limits) -> tuple[Any, tuple[str, ...]]:
     """The record and the names of what was mended in it. Raises `RecordError`."""
     content = piece.content
-    try:
-        if piece.size > (len(content) if isinstance(content, bytes) else limits.max_record_bytes):
-            size = f"{'over ' * piece.hides_rest}{piece.size / MB:.3g} MB"
-            detail = f"is past the limit of {limits.max_record_mb:g} MB; --max-record-mb raises it"
-            raise RecordError("record_too_large", f"{size} {detail}")
-        record, repairs = _parse(content, limits) if isinstance(content, bytes) else (content(), ())
-    except RecordError as error:
-        if not piece.hides_rest:
-            raise
-        detail = f"the rest of the file is not read, as this record's end is lost: {error.detail}"
-        raise RecordError(error.kind, detail) from None
+    if piece.size > (len(content) if isinstance(content, bytes) else limits.max_record_bytes):
+        detail = f"is past the limit of {limits.max_record_mb:g} MB; --max-record-mb raises it"
+        raise RecordError("record_too_large", f"{piece.size / MB:.3g} MB {detail}")
+    record, repairs = _parse(content, limits) if isinstance(content, bytes) else (content(), ())
     if isinstance(record, str) and (inner := jsontext.container(record)):
         record, repairs = inner, (*repairs, "record_decoded_twice")
     check_depth(record, limits)

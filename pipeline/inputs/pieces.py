@@ -16,7 +16,7 @@ from perturb.pipeline.inputs.streams import open_text, reading
 from perturb.pipeline.inputs.tables import ARROW_FILE_MAGIC, split_table
 from perturb.pipeline.inputs.traces import gather_traces
 from perturb.pipeline.inputs.transcripts import read_transcript
-from perturb.pipeline.inputs.values import split_values
+from perturb.pipeline.inputs.values import opening_of, split_values
 from perturb.pipeline.storage import THREADS, is_in_bucket, map_files, open_file
 from perturb.schemas.dialects.layouts import is_transcript
 from perturb.schemas.errors import PerturbError
@@ -104,7 +104,8 @@ def sniff(file: InputFile) -> tuple[InputFile, bool]:
     if not looks_like_json or _is_lines(body, bool(array), complete=len(head) < _HEAD):
         return file, looks_like_json
     records = body[array.end() :] if array else body
-    return replace(file, container="values", start=len(head) - len(records)), True
+    start, opening = len(head) - len(records), opening_of(records)
+    return replace(file, container="values", start=start, opening=opening), True
 
 
 def _head(file: InputFile, size: int) -> bytes:

@@ -5,11 +5,13 @@ import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 from backports.zstd import ZstdError
 from fsspec.compression import compr
+from msgspec.structs import replace
 
 from perturb.pipeline.inputs.files import InputFile
 from perturb.pipeline.storage import explaining, is_client_error, open_file, reason_of
@@ -37,13 +39,15 @@ def reading(file: InputFile) -> Iterator[None]:
 def open_text(file: InputFile, offset: int = 0) -> Iterator[BinaryIO]:
     """The file's text from `offset` on."""
     with reading(file), ExitStack() as stack:
+        if file.copy and Path(file.copy).is_file():
+            file = replace(file, url=file.copy, compression=None, encoding="utf-8")
         stream: Any = stack.enter_context(open_file(file.url))
-        if file.splittable:
+        if file.is_plain:
             stream.seek(offset)
         stream = stack.enter_context(compr[file.compression](stream, mode="rb"))
         if file.encoding != "utf-8":
             stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), file.encoding, "utf-8")
         text = io.BufferedReader(stream, _BUFFER)
-        if not file.splittable:
-            text.read(offset)
+        for left in () if file.is_plain else range(offset, 0, -_BUFFER):
+            text.read(min(left, _BUFFER))
         yield text

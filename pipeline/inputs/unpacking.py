@@ -1,4 +1,4 @@
-"""Archives and standard input become files in a temporary folder, which ends with the process.
+"""Packed inputs and standard input become files in a temporary folder that ends with the process.
 
 A build reads each input more than once. A pipe cannot do that, and a packed tar is too slow.
 """
@@ -15,15 +15,20 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import IO, BinaryIO
 
-from perturb.pipeline.inputs.files import MB
+from msgspec.structs import replace
+
+from perturb.pipeline.inputs.files import MB, InputFile
+from perturb.pipeline.inputs.streams import open_text
 from perturb.pipeline.storage import open_file, reason_of
 from perturb.schemas.errors import PerturbError, UsageError
 
@@ -33,12 +38,14 @@ _DATA_NAME = re.compile(
     r"\.(?:json\w*|ndjson|traj|parquet|pq|arrow|[ct]sv|txt)(?:\.[bgxz]\w+)?$", re.I
 )
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
+# Workers share this many compressed files well enough as they are.
+_ENOUGH_FILES = 16
 _Member = tuple[str, IO[bytes] | str]  # a name, and its content or the target of its link
 
 
 def unpacked(url: str, name: str) -> str:
     """A folder called `name` with each of the archive's files once. None is written outside it."""
-    folder = Path(tempfile.mkdtemp(dir=_scratch()), name).resolve()
+    folder = Path(tempfile.mkdtemp(dir=scratch()), name).resolve()
     folder.mkdir()
     links: dict[Path, str] = {}
     members = _zip_members if name.lower().endswith(".zip") else _tar_members
@@ -152,10 +159,52 @@ def _settle_links(folder: Path, links: dict[Path, str]) -> None:
             target.rename(link)
 
 
+def with_large_unpacked(files: Sequence[InputFile]) -> list[InputFile]:
+    """The files, such that none of them is much work that only one worker can do."""
+    share = sum(file.size for file in files) / _ENOUGH_FILES
+    return [
+        _with_copy(file)
+        if file.compression and file.container in ("lines", "values") and file.size > share
+        else file
+        for file in files
+    ]
+
+
+def _with_copy(file: InputFile) -> InputFile:
+    """The copy takes at most half of the free space. Without it, workers unpack and skip."""
+    path, size, has_room = Path(scratch(), uuid.uuid4().hex), 0, True
+    room = shutil.disk_usage(path.parent).free // 2
+    try:
+        with open_text(file) as text:
+            while block := text.read(4 * MB):
+                size += len(block)
+                has_room = has_room and size <= room and _appended(path, block)
+    except BaseException:
+        has_room = False
+        raise
+    finally:
+        if not has_room:
+            path.unlink(missing_ok=True)
+    return replace(file, text_size=size, copy=str(path) if has_room else None)
+
+
+def _appended(path: Path, block: bytes) -> bool:
+    with suppress(OSError):
+        with path.open("ab") as file:
+            file.write(block)
+        return True
+    return False
+
+
+def remove_copies(files: Sequence[InputFile]) -> None:
+    for copy in filter(None, (file.copy for file in files)):
+        Path(copy).unlink(missing_ok=True)
+
+
 def saved_stdin() -> str:
     if sys.stdin.isatty():
         raise UsageError(f"{STDIN!r} reads standard input, and nothing is piped to it")
-    path = Path(tempfile.mkdtemp(dir=_scratch()), "stdin")
+    path = Path(tempfile.mkdtemp(dir=scratch()), "stdin")
     with path.open("wb") as file:
         shutil.copyfileobj(sys.stdin.buffer, file)
     date_by_content(path)
@@ -169,7 +218,7 @@ def date_by_content(path: Path) -> None:
 
 
 @cache
-def _scratch() -> str:
+def scratch() -> str:
     """The copies hold the logs' credentials, so a shell removes them even if we are killed."""
     folder = tempfile.mkdtemp(prefix="perturb-")
     sweep = ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder]

@@ -9,8 +9,9 @@ from random import Random
 from tests.corpora import CORPORA, SAMPLE
 
 # Call ids, and numbers too long to be a price or a year.
-_VARIED = re.compile(r'((?<=")call_[A-Za-z0-9]+|(?<=[A-Z-])\d{4,}\b|\b\d{5,}\b)')
+_VARIED = re.compile(r'((?<=")call_[A-Za-z0-9]+|(?<=[A-Z_-])\d{4,}\b|\b\d{5,}\b)')
 _DIALOGUES_IN_A_LONG_RECORD = 8
+_LONGEST_STOCK_TURN = 30  # such as "Yes, please go ahead."
 
 
 def sample_records():
@@ -84,11 +85,15 @@ def _zava():
 
 
 def real_records(*corpora):
-    """Real dialogues with other ids, and a ticket number in the first request."""
+    """Real dialogues with other ids. A ticket number makes all but the shortest turns new."""
     rng, templates = Random(0), []
     for record in (record for corpus in corpora for record in corpus()):
-        next(m for m in record["messages"] if m["role"] == "user")["content"] += " Ticket 10000001."
         system, *turns = record["messages"]
+        for at, turn in enumerate(turns):
+            if turn["role"] != "tool" and len(
+                turn.get("content") or ""
+            ) > _LONGEST_STOCK_TURN * bool(at):
+                turn["content"] = f"Ticket 10000001. {turn['content']}"
         templates.append((json.dumps(system), _template(turns), json.dumps(record["tools"])))
     while True:
         system, turns, tools = rng.choice(templates)
@@ -97,7 +102,7 @@ def real_records(*corpora):
 
 KINDS = {"long": long_records, "short": short_records}
 if CORPORA.is_dir():
-    KINDS |= {"real": partial(real_records, _tau, _zava), "zava": partial(real_records, _zava)}
+    KINDS |= {"tau": partial(real_records, _tau), "zava": partial(real_records, _zava)}
 
 
 def write_corpus(kind, folder, megabytes, files=8):

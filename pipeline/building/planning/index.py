@@ -46,7 +46,7 @@ def index_inputs(
 
     `report` is called with the number of records seen so far.
     """
-    share = sum(file.size for file in files) // _UNITS_BEFORE_THEY_GROW
+    share = sum(file.text_size or file.size for file in files) // _UNITS_BEFORE_THEY_GROW
     unit_bytes = min(max(share, _SMALLEST_UNIT_BYTES), _LARGEST_UNIT_BYTES)
     block_bytes = min(BLOCK_BYTES, unit_bytes)
     block_records = max(_BLOCK_ROWS // copies, 1)

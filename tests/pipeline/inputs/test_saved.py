@@ -1,6 +1,7 @@
 """Files as people save them: sheets, archives, pipes, and tables dumped as JSON."""
 
 import csv
+import gzip
 import io
 import json
 import os
@@ -15,6 +16,8 @@ from pathlib import Path
 import pytest
 
 from perturb.pipeline import build_dataset, open_dataset
+from perturb.pipeline.inputs.discovery import discover
+from perturb.pipeline.inputs.files import Limits
 from perturb.pipeline.inputs.unpacking import unpacked
 from perturb.schemas.errors import PerturbError
 from tests.pipeline.support import contents_of, jsonl, rejects_of, with_call, write_jsonl
@@ -206,15 +209,45 @@ def test_a_cut_archive_is_whole_or_an_error(tmp_path, name):
         lines_in(tmp_path / name)
 
 
+KILLED = """
+import os, sys
+from perturb.pipeline.inputs import files, memory, unpacking
+packed = files.InputFile(url=sys.argv[1], name="a", size=1, compression="gzip")
+with memory.as_files([{"messages": []}]) as (records,):
+    copies = unpacking.saved_stdin(), records, unpacking.with_large_unpacked([packed])[0].copy
+    print(*filter(os.path.exists, copies), sep="\\n", flush=True)
+    os.kill(os.getpid(), 9)
+"""
+
+
 def test_a_killed_build_leaves_no_copy_of_its_input(tmp_path):
-    program = (
-        "import os, perturb.pipeline.inputs.unpacking as u; print(u.saved_stdin(), flush=True)"
-    )
-    command = [sys.executable, "-c", f"{program}; os.kill(os.getpid(), 9)"]
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    (source := tmp_path / "a.gz").write_bytes(gzip.compress(A))
+    (temporary := tmp_path / "tmp").mkdir()
+    command, environment = [sys.executable, "-c", KILLED, source], {"TMPDIR": str(temporary)}
     # The output ends when the sweeper, which shares it, has done.
-    done = subprocess.run(command, input=A, capture_output=True, env=environment)
-    assert done.stdout.startswith(bytes(tmp_path)) and not list(tmp_path.iterdir())
+    done = subprocess.run(command, input=A, capture_output=True, env=os.environ | environment)
+    assert done.stdout.count(bytes(temporary)) == 3 and not list(temporary.iterdir())
+
+
+def test_a_file_with_several_names_is_read_once(tmp_path, same_as_plain):
+    real = write_jsonl(tmp_path / "logs/runs/run3.jsonl", RECORDS[:3])
+    (tmp_path / "logs/latest.jsonl").symlink_to("runs/run3.jsonl")
+    (tmp_path / "logs/current").symlink_to("runs")
+    (tmp_path / "logs/saved.jsonl").hardlink_to(real)
+    (tmp_path / "logs/only.jsonl").symlink_to(write_jsonl(tmp_path / "logs/blob", RECORDS[3:]))
+    same_as_plain(tmp_path / "logs")
+    repeats = ["current/run3.jsonl", "latest.jsonl", "saved.jsonl"]
+    assert discover([str(tmp_path / "logs")], Limits()).passed_over == {
+        "blob": "not a data file",
+        **dict.fromkeys(repeats, "the same file as runs/run3.jsonl"),
+    }
+
+
+def test_a_broken_element_costs_no_other(tmp_path, out):
+    text = json.dumps([*RECORDS[:2], with_call(9, note="HERE"), *RECORDS[2:]], indent=2)
+    (source := tmp_path / "in.json").write_text(text.replace("HERE", 'a "b" c'))
+    assert build_dataset(source, out, alpha=0).counts.read == 5 and len(contents_of(out)) == 4
+    assert [(one["position"], one["kind"]) for one in rejects_of(out)] == [(3, "bad_json")]
 
 
 def test_standard_input(monkeypatch, same_as_plain):

@@ -14,7 +14,7 @@ from perturb.pipeline.inputs import pieces, streams, values
 from perturb.pipeline.inputs.files import MB, InputFile, Limits, Piece, Span
 from perturb.pipeline.inputs.parsing import parse_piece
 from perturb.pipeline.inputs.pieces import read_files, read_pieces, sniff
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import PerturbError, RecordError
 
 fuzz = settings(
     max_examples=250,
@@ -90,7 +90,10 @@ def test_junk_just_before_a_cut_is_read_alike(tmp_path):
 
 
 def assert_cut_alike(file: InputFile, limits: Limits) -> None:
-    whole = list(read_pieces(Span(file), limits))
+    try:
+        whole = list(read_pieces(Span(file), limits))
+    except PerturbError:  # then the build fails before any unit is cut
+        return
     for piece in whole:
         outcome(piece, limits)
     for cut in whole[1:]:
@@ -104,19 +107,45 @@ def assert_cut_alike(file: InputFile, limits: Limits) -> None:
     "damage", ['"b', 'b"', '"b"}', '"b"]', '["b"', '{"b"', '"b\\"', "'b'", '"b",,', '"a "b" c"']
 )
 @pytest.mark.parametrize("broken", [0, 2, 4])
-def test_a_broken_record_costs_its_line_or_the_rest(tmp_path, layout, damage, broken):
+def test_a_broken_record_costs_only_itself(tmp_path, layout, damage, broken):
     records = [{"n": n, "list": [{"a": "x"}], "text": "ok", "end": "]}"} for n in range(5)]
     records[broken]["text"] = "HERE"
     found = outcomes(stored(tmp_path, LAYOUTS[layout](records).replace('"HERE"', damage)))
-    rest = records[broken + 1 :] if layout == "lines" else []
-    assert found == [*records[:broken], "bad_json", *rest]
+    assert found == [*records[:broken], "bad_json", *records[broken + 1 :]]
+
+
+@fuzz
+@given(st.sampled_from(list(LAYOUTS)), st.integers(0, 4), st.booleans(), st.data())
+def test_damage_loses_no_other_record_and_makes_up_none(tmp_path, layout, broken, is_mixed, data):
+    calls = [{"id": name, "kind": "call"} for name in "abc"]
+    records = [{"id": n, "turns": [{"calls": calls}, {"text": "x"}], "by": {}} for n in range(5)]
+    if is_mixed:
+        records[1::2] = [{"note": 1} | record for record in records[1::2]]
+    text = LAYOUTS[layout](records)
+    first, last = text.index(f'"id": {broken}'), text.index("{}", text.index(f'"id": {broken}'))
+    at = data.draw(st.integers(first, last))
+    stop = min(at + data.draw(st.sampled_from([0, 1, 3, 1000])), last + 1)
+    text = text[:at] + data.draw(st.sampled_from(["", *'"{}[],'])) + text[stop:]
+    try:
+        found = outcomes(stored(tmp_path, text))
+    except PerturbError as error:
+        assert "the JSON is broken in record " in str(error)
+        return
+    assert all(record in found for record in records if record["id"] != broken)
+    assert not any(call in found for call in calls)
+
+
+def test_a_record_that_may_be_hidden_fails_the_reading_at_the_place(tmp_path):
+    text = '[{"a": 1}, {"a": "x" "y"}, {"b": 3}, {"a": 4}]'
+    with pytest.raises(PerturbError, match=r"input\.json: .* record 2, near byte 22,"):
+        outcomes(stored(tmp_path, text))
 
 
 @pytest.mark.parametrize("length", [8, 50])
-def test_the_reason_says_whether_the_rest_is_unread(tmp_path, length):
+def test_the_reason_names_the_fault(tmp_path, length):
     text = json.dumps([{"a": "é" * length}] * (length // 4), ensure_ascii=False)
-    *_, broken = read_pieces(Span(stored(tmp_path, text.replace(":", "", 1))), Limits())
-    with pytest.raises(RecordError, match=r"rest of the file is not read.*expecting ':'"):
+    broken, *_ = read_pieces(Span(stored(tmp_path, text.replace(":", "", 1))), Limits())
+    with pytest.raises(RecordError, match="expecting ':'"):
         parse_piece(broken, Limits())
     *_, cut = read_pieces(Span(stored(tmp_path, text[:-4])), Limits())
     with pytest.raises(RecordError, match="bad_json: the record is cut short"):
@@ -144,10 +173,14 @@ def test_oversized_record_is_rejected_in_bounded_memory(tmp_path, monkeypatch, l
     records = [{"n": 1}, {"n": 2, "text": ["{[" * 1000] * 10_000}, {"n": 3}]
     file = stored(tmp_path, LAYOUTS[layout](records))
     tracemalloc.start()
-    found = outcomes(file, Limits(max_record_mb=1))
+    if layout == "lines":
+        found = outcomes(file, Limits(max_record_mb=1))
+        assert found == [records[0], "record_too_large", records[2]]
+    else:
+        with pytest.raises(PerturbError, match="record 2 is over 1 MB"):
+            outcomes(file, Limits(max_record_mb=1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found == [records[0], "record_too_large", *records[2:] * (layout == "lines")]
     assert peak < 10 * MB  # the record has 20 MB
 
 

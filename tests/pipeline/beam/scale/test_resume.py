@@ -1,18 +1,25 @@
 """A build that is killed goes on where it stopped, and only as the same build."""
 
+import bz2
+import gzip
 import json
+import lzma
 import os
 import shutil
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from backports import zstd
 
 from perturb.pipeline import BuildDataset, build_dataset
 from perturb.pipeline.beam import graph
 from perturb.pipeline.building import plan, unit
 from perturb.pipeline.building.finish import finish
 from perturb.pipeline.building.folder.resume import stored_plan
+from perturb.pipeline.inputs.unpacking import scratch
 from perturb.pipeline.storage import Folder
 from tests.corpora import ROOT
 from tests.pipeline.beam.scale.support import (
@@ -22,7 +29,7 @@ from tests.pipeline.beam.scale.support import (
     records,
     wait_for,
 )
-from tests.pipeline.support import files_of, tool, write_jsonl
+from tests.pipeline.support import files_of, rejects_of, rows_of, tool, write_jsonl
 
 
 def loadable(folder):
@@ -101,6 +108,26 @@ def interrupt(monkeypatch):
             build_dataset(*arguments, **options)
 
     return build
+
+
+@pytest.mark.parametrize(
+    ("module", "has_room"), [(gzip, True), (gzip, False), (zstd, True), (bz2, True), (lzma, False)]
+)
+def test_a_compressed_file_is_cut_and_resumed_as_the_plain_one(
+    interrupt, source, out, undisturbed, tmp_path, monkeypatch, module, has_room
+):
+    if not has_room:  # which is also what a worker on another machine finds
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    (packed := tmp_path / "packed" / source.name).parent.mkdir()
+    packed.write_bytes(module.compress(source.read_bytes()))
+    interrupt(packed, out)
+    units = stored_plan(Folder(out)).units
+    assert len(units) == 6 and bool(units[0].spans[0].file.copy) == has_room
+    build_dataset(packed, out)
+    undisturbed()
+    assert rows_of(out) == rows_of(tmp_path / "undisturbed")
+    assert rejects_of(out) == rejects_of(tmp_path / "undisturbed")
+    assert not any(path.is_file() for path in Path(scratch()).iterdir())
 
 
 def test_a_different_build_is_refused_and_told_why(perturb, interrupt, source, out, tmp_path):
