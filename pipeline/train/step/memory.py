@@ -63,7 +63,7 @@ class Memory:
         learning = [weight.nbytes for weight in model.parameters() if weight.requires_grad]
         # A gradient, Adam's two moments, DDP's buckets, and a gradient before it is added.
         state = (3 + (processes > 1)) * sum(learning) + 2 * max(learning)
-        self.free = free_bytes(passes.device) - state - _FUSED_TILES * passes.is_fused
+        self.free: float = free_bytes(passes.device) - state - _FUSED_TILES * passes.is_fused
 
     def needed(self, load: Load, checkpointed: int) -> float:
         """The peak, if that many layers keep only their input."""
@@ -95,13 +95,14 @@ def _key_bytes(passes: Passes) -> int:
 
 def _kept(passes: Passes, layers: list[Any], size: int, is_masked: bool) -> tuple[int, int, int]:
     """The bytes saved for backward: in all, by the largest layer, and outside the layers."""
-    seen = {StorageWeakRef(weight.untyped_storage()) for weight in passes.model.parameters()}
+    refer: Any = StorageWeakRef  # it keeps a storage's identity, but not its bytes
+    seen = {refer(weight.untyped_storage()) for weight in passes.model.parameters()}
     total, marks = 0, list[int]()
 
     def count(tensor: torch.Tensor) -> None:
         nonlocal total
         storage = tensor.untyped_storage()
-        if (reference := StorageWeakRef(storage)) not in seen:
+        if (reference := refer(storage)) not in seen:
             seen.add(reference)
             total += storage.nbytes()
 

@@ -65,11 +65,11 @@ class Passes:
         ends = {layer: (_cut(keys), _cut(values)) for layer, (keys, values) in path.items()}
         branches = [self._run(b, ends) for b in one.branches] if isinstance(one, Tree) else []
         if loss.requires_grad:
-            roots: list[tuple[torch.Tensor, torch.Tensor | None]] = [(loss, None)]
+            roots = [(loss, torch.ones_like(loss))]
             for layer, ended in ends.items():
                 pairs = zip(path[layer], ended, strict=True)
                 roots += [(whole, end.grad) for whole, end in pairs if end.grad is not None]
-            torch.autograd.backward(*zip(*roots, strict=True))
+            torch.autograd.backward([root for root, _ in roots], [grad for _, grad in roots])
         path.clear()  # the graph refers to it, and it to the graph
         return sum(branches, loss.detach())
 
@@ -80,7 +80,7 @@ class Passes:
             if self.is_fused:
                 labels[0, 0].clamp_(min=0)  # a trunk may learn nothing, and a kernel needs a row
                 output = self.model(**given, shift_labels=labels, fused_lm_head=True)
-                return -(output.log_probs * weights).sum()  # type: ignore[no-any-return]
+                return -torch.sum(output.log_probs * weights)
             places = weights.any(0).nonzero().flatten()
             logits = self.model(**given, logits_to_keep=places).logits
         if logits.shape[1] != len(places):  # a model that ignores `logits_to_keep`
@@ -90,7 +90,8 @@ class Passes:
         if not weights.all():
             logits, labels, weights = (part[weights != 0] for part in (logits, labels, weights))
         logits = logits.float() if self._temperature == 1 else logits.float() / self._temperature
-        return (torch.nn.functional.cross_entropy(logits, labels, reduction="none") * weights).sum()
+        losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+        return torch.sum(losses * weights)
 
     def _tensor(self, array: Any) -> torch.Tensor:
         return torch.tensor(array, device=self.device)

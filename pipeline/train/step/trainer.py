@@ -99,7 +99,8 @@ class WholeSteps(Trainer):  # type: ignore[misc]
             if self.learner:
                 total = self.learner.learn(rows[rank::count])
             else:
-                passes, total = Passes(self.model_wrapped, self.args.bf16), 0
+                passes = Passes(self.model_wrapped, self.args.bf16)
+                total = torch.zeros((), device=self.args.device)
                 for at in range(rank, len(rows) + -len(rows) % count, count):
                     total += passes.batch_loss(Batch([rows[at % len(rows)]])) * (at < len(rows))
         self.model_wrapped.train()

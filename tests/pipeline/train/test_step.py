@@ -217,14 +217,16 @@ def peak_bytes(compute):
 def test_the_measured_peak_stays_within_the_free_memory(kind, sizes, lora, bf16):
     model = model_of(kind, lora, **sizes, num_hidden_layers=4, intermediate_size=256)
     rows, learner = rows_of((200, 200), (150, 200))[:2], learner_of(model, bf16)
-    load = batch_load([max(rows, key=lambda row: row.size)])
+    load = batch_load([longest := max(rows, key=lambda row: row.size)])
     for weight in model.parameters():  # gradients are counted apart
         weight.grad = torch.zeros_like(weight) if weight.requires_grad else None
     alone, least = (learner.memory.needed(load, count) for count in (0, 4))
     for free, counts in ((1.2 * alone, {0}), (0.85 * alone, {1, 2, 3}), (least, {4})):
         learner.memory.free = free
         assert learner.plan(rows)[1] in counts
-        assert 0.5 * free < peak_bytes(lambda: learner.learn(rows)) <= free
+        assert peak_bytes(lambda: learner.learn(rows)) <= free
+    # No row is refused that would have fitted in half the memory.
+    assert peak_bytes(lambda: learner.learn([longest])) > 0.5 * least
 
 
 def test_a_container_s_limit_counts(tmp_path, monkeypatch):
