@@ -121,6 +121,7 @@ def check(data, folder, shape, steps, rows):
     save_model(base := folder / "base", records, shape)
     release_memory()
     options = {"model": base, "steps": steps, "batch_size": 1, "accumulate": rows}
+    options["learning_rate"] = 1e-3
     shared = ours(data, folder / "sft", **options)
     separate = ours(data, folder / "separate", separate_rows=True, **options)
     assert not shared["notes"] and shared["losses"][-1] < shared["losses"][0], shared

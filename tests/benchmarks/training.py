@@ -70,7 +70,7 @@ def steps_of(rows, size):
 
 def long(given, bf16):
     """So wide an inner layer gives attention about the share of the time that it has in a 7B."""
-    sizes = {"hidden_size": 128, "intermediate_size": 8192, "num_hidden_layers": 2}
+    sizes = {"hidden_size": 128, "intermediate_size": 8192, "num_hidden_layers": 1}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
     config = transformers.Qwen2Config(vocab_size=2048, **sizes, **heads)
     base = transformers.Qwen2ForCausalLM(config).to(torch.bfloat16 if bf16 else torch.float32)
@@ -82,7 +82,8 @@ def long(given, bf16):
         shared, apart = (
             Learner(model, TrainSettings(model="", separate_rows=off), bf16) for off in (0, 1)
         )
-        compare({"shared": shared.learn, "separate": apart.learn}, steps_of(rows, given.rows))
+        steps = [rows[:1], *steps_of(rows, given.rows)]  # the first call sets the kernels up
+        compare({"shared": shared.learn, "separate": apart.learn}, steps, 1)
 
 
 def short(given, bf16):

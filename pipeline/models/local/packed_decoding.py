@@ -2,6 +2,9 @@
 
 `generate` reads every prompt anew, copies its cache for each token, and goes on with the rows that
 have ended. Here one pass holds the unread tokens of many prompts, and each attends to its own.
+
+On a GRPO task's rollouts it saves 45% of `generate`'s time with the qwen2.5 template, and 31% with
+the shortest prompts; see docs/measurements/training-speed.md.
 """
 
 from bisect import bisect, insort

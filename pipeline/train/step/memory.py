@@ -77,7 +77,8 @@ class Memory:
         # The backward pass works on one layer, which it first computes again if it was not kept.
         # Of a tensor over pairs of tokens, such as attention's weights, it makes several more.
         working = layer * (1.75 if checkpointed else 0.75) + 2.5 * self._layer[0] * load.pairs
-        return float(kept + working + load.targets * self._logits)
+        logits = load.targets * self._logits  # a trunk keeps their log-softmax, or about a third
+        return float(kept + max(working + logits / 3, logits))
 
     def tokens_to_generate(self) -> int:
         """How many tokens of prompts can be read at once with no gradient, and kept in a cache."""

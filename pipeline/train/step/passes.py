@@ -15,7 +15,8 @@ from perturb.pipeline.train.step.planning import Batch, Tree, starts
 class Passes:
     """With `is_fused`, TRL has given the model a head that computes its logits in tiles.
 
-    That head is for GPUs. On a CPU it computes the logits of every token, learned or not.
+    That head is for GPUs. On a CPU it computes the logits of every token, learned or not, and our
+    own loss saves 44% of a step's time; see docs/measurements/training-speed.md.
     """
 
     def __init__(self, model: Any, bf16: bool, temperature: float = 1.0) -> None:
