@@ -1,7 +1,10 @@
 """Takes a build from its options to its manifest, on whichever runner."""
 
+import atexit
+import gc
+import os
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import Any, overload
 
 from perturb.pipeline.beam.runners.base import Runner
@@ -12,6 +15,7 @@ from perturb.pipeline.build_options import BuildKeyword
 from perturb.pipeline.building.folder.claim import LostClaim, every
 from perturb.pipeline.building.folder.lifecycle import finished_as, settle
 from perturb.pipeline.building.start import Build
+from perturb.pipeline.building.unit import seldom_collecting
 from perturb.pipeline.dataset.manifest import Manifest
 from perturb.pipeline.dataset.workspace import read_progress
 from perturb.pipeline.inputs.memory import PathsOrRecords, as_files
@@ -52,9 +56,11 @@ def build_dataset(
     counted. Raises `UsageError` for a wrong option or path, and `PerturbError` if the build fails.
     Returns None for a Dataflow job that it does not wait for, and for a dry run.
     """
+    if "PERTURB_OWN_PROCESS" in os.environ:
+        atexit.register(gc.freeze)  # or Python walks all of Beam's objects several times as it ends
     chosen = _choose_runner(runner, workers, scheduler, beam_options)
     folder, report = Folder(output), progress or (lambda done, total: None)
-    with as_files(inputs) as locations, ExitStack() as stack:
+    with as_files(inputs) as locations, seldom_collecting(), ExitStack() as stack:
         chosen.check(locations, folder)
         build = Build(locations, folder, options, chosen.is_dry_run)
         stack.callback(build.close)
@@ -62,8 +68,8 @@ def build_dataset(
             build.make_plan(lambda seen: report(seen, None))
             chosen.run(build)
             return None
-        with build.claim:
-            build.begin(lambda seen: report(seen, None))
+        with build.claim, closing(chosen):
+            build.begin(lambda seen: report(seen, None), chosen.start_pool)
             with _watching(build, progress) if progress else nullcontext():
                 manifest = _run(chosen, build)
     if manifest:

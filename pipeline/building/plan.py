@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from itertools import islice
 
@@ -12,26 +12,22 @@ from msgspec.structs import replace
 
 from perturb.pipeline.building.planning.groups import with_splitter
 from perturb.pipeline.building.planning.hazards import private_values
-from perturb.pipeline.building.planning.index import SampledRecord, Unit, index_inputs
+from perturb.pipeline.building.planning.index import Unit, index_inputs
 from perturb.pipeline.building.planning.material import (
     Material,
     head_sample,
     learn_material,
-    make_perturber,
 )
-from perturb.pipeline.building.planning.shares import BlockTarget, SampleResult, block_targets
-from perturb.pipeline.building.selection import perturbing
+from perturb.pipeline.building.planning.shares import BlockTarget, block_targets
+from perturb.pipeline.building.planning.trials import Pool, try_sample
+from perturb.pipeline.building.plugins import Plugins
 from perturb.pipeline.building.settings import BuildSettings
 from perturb.pipeline.dataset.manifest import Input
 from perturb.pipeline.inputs.discovery import Inputs
-from perturb.pipeline.inputs.reader import Reader
-from perturb.transforms import Perturber
 
 VERSION = version("perturb-trajectories")
-_FEWEST_DRAWS = 400
-_DRAWS_TO_TRUST = 300
-_RECORDS_PER_DRAW = 20
-_DRAWS_PER_DOCUMENT = 3
+# Given the units and `--copies`, starts the workers, if planning can use those too.
+StartPool = Callable[[Sequence[Unit], int], Pool | None]
 
 
 class Quota(Struct, frozen=True):
@@ -75,18 +71,23 @@ def terms_of(inputs: Inputs, settings: BuildSettings, plugins: dict[str, str]) -
 
 
 def make_plan(
-    inputs: Inputs, settings: BuildSettings, terms: dict[str, str], report: Callable[[int], None]
+    inputs: Inputs,
+    settings: BuildSettings,
+    terms: dict[str, str],
+    report: Callable[[int], None],
+    plugins: Plugins | None = None,
+    start_pool: StartPool | None = None,
 ) -> Plan:
     reader = settings.reader
     units, sample = index_inputs(inputs.files, reader.limits, settings.options.copies, report)
+    pool = start_pool(units, settings.options.copies) if start_pool else None
     records = [count for unit in units for count in unit.blocks]
     settings = with_splitter(settings, sample, inputs.files if len(sample) < sum(records) else ())
     heads = head_sample(inputs.files, settings)
     material = learn_material(heads, reader)
     # With --dedup the graph sets the quotas, once it knows what is left.
     if len(records) > 1 and 0 < settings.alpha < 1 and not settings.options.dedup:
-        perturber = make_perturber(settings, material)
-        results = list(_try_sample(sample, reader, perturber, sum(records)))
+        results = list(try_sample(sample, sum(records), settings, material, plugins, pool))
         targets = block_targets(records, results, settings.alpha)
     else:
         targets = [BlockTarget(settings.alpha, count) for count in records]
@@ -112,29 +113,6 @@ def quotas(units: Sequence[Unit], targets: Sequence[BlockTarget], copies: int) -
         found.append(Quota(unit.number, [float(target.share) for target in own], owed))
         owed = (owed + copies * sum(target.share * target.expected_sources for target in own)) % 1
     return found
-
-
-def _try_sample(
-    sample: Sequence[SampledRecord], reader: Reader, perturber: Perturber, records: int
-) -> Iterator[SampleResult]:
-    """Stops early on a small input, where the draws would cost as much as the build."""
-    most_draws = max(records // _RECORDS_PER_DRAW, _FEWEST_DRAWS)
-    applied = drawn = 0
-    for record in sample:
-        sources = [e.source for e in reader.entries(record.piece) if e.source]
-        tried, eligible = sources[:_DRAWS_PER_DOCUMENT], 0
-        for source in tried:
-            if source.trajectory.perturbations:
-                eligible += 1
-            elif source.trajectory.has_call and applied == drawn >= _DRAWS_TO_TRUST:
-                eligible += 1  # the recipe fits nearly any row with a call
-            elif source.trajectory.has_call:
-                with perturbing(f"{record.file.name}:{record.piece.position}"):
-                    fits = perturber.draw(source).trajectory is not None
-                eligible, applied, drawn = eligible + fits, applied + fits, drawn + 1
-        yield SampleResult(record.block, len(sources), eligible / max(len(tried), 1))
-        if drawn >= most_draws:
-            return
 
 
 def _digest(content: object) -> str:

@@ -10,7 +10,7 @@ from perturb.pipeline.building.folder import lifecycle
 from perturb.pipeline.building.folder.claim import FolderClaim
 from perturb.pipeline.building.folder.handle import BuildHandle
 from perturb.pipeline.building.folder.resume import changes, count_finished, refreshed, stored_plan
-from perturb.pipeline.building.plan import VERSION, Plan, make_plan, terms_of
+from perturb.pipeline.building.plan import VERSION, Plan, StartPool, make_plan, terms_of
 from perturb.pipeline.building.plugins import plugins_of
 from perturb.pipeline.building.settings import resolve_settings
 from perturb.pipeline.inputs.unpacking import remove_copies, with_large_unpacked
@@ -46,21 +46,29 @@ class Build:
         self._inputs = settings.discover(inputs, None if is_dry_run else folder)
         self._terms = terms_of(self._inputs, settings, self._plugins.digests)
 
-    def make_plan(self, report: Callable[[int], None]) -> Plan:
+    def make_plan(self, report: Callable[[int], None], start_pool: StartPool | None = None) -> Plan:
         self._unpack()
-        self.plan = make_plan(self._inputs, self._settings, self._terms, report)
+        self.plan = make_plan(
+            self._inputs, self._settings, self._terms, report, self._plugins, start_pool
+        )
         if not self.plan.units:
             raise PerturbError("the inputs hold no records")
         return self.plan
 
-    def begin(self, report: Callable[[int], None] = lambda records: None) -> None:
+    def begin(
+        self,
+        report: Callable[[int], None] = lambda records: None,
+        start_pool: StartPool | None = None,
+    ) -> None:
         """Claim the folder, and store the plan to run: that of an unfinished build, if it fits."""
         folder, settings = self.folder, self._settings
         with explaining(f"write to {folder.label}"):
             self.claim.take()
             lifecycle.check_output(folder, settings.options.overwrite)  # a rival may have finished
             stored = self._resumable()
-            self.plan = plan = stored or lifecycle.distinct(folder, self.make_plan(report))
+            self.plan = plan = stored or lifecycle.distinct(
+                folder, self.make_plan(report, start_pool)
+            )
             if settings.rewrite:
                 check_endpoint(settings.rewrite, plan.name)
             if stored:

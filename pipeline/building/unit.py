@@ -22,7 +22,7 @@ from perturb.pipeline.inputs.reader import Reader
 from perturb.pipeline.storage import explaining, modified_of, resolve
 from perturb.schemas.errors import PerturbError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 @explaining("write the output")
@@ -44,7 +44,7 @@ def build_unit(quota: Quota, handle: BuildHandle) -> tuple[int, Counters]:
 def seldom_collecting() -> Iterator[None]:
     """A block is a million objects with no cycles, which the collector would keep walking."""
     usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         yield
     finally:

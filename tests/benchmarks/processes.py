@@ -21,8 +21,9 @@ class Cost(NamedTuple):
     largest_process_mb: float
 
 
-def measure(command):
+def measure(command, variables=None):
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
+    environment |= variables or {}
     started, largest, cpu = time.perf_counter(), 0, {}
     with tempfile.TemporaryFile() as log:
         process = psutil.Popen(

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
+from perturb.pipeline.building.planning.index import Unit
+from perturb.pipeline.building.planning.trials import Pool
 from perturb.pipeline.building.start import Build
 from perturb.pipeline.storage import Folder
 from perturb.schemas.errors import PerturbError, UsageError
@@ -18,6 +20,13 @@ class Runner(ABC):
 
     def check(self, inputs: Sequence[str], folder: Folder) -> None:  # noqa: B027
         """Raise `UsageError` if the workers could not reach these places."""
+
+    def start_pool(self, units: Sequence[Unit], copies: int) -> Pool | None:
+        """Workers that can help with the plan. They last until `run` ends, or until `close`."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """End the workers of `start_pool`."""
 
     @abstractmethod
     def run(self, build: Build) -> None:

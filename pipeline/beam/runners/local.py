@@ -5,13 +5,14 @@ the units, and leave the launcher waiting for ever when one dies. The standard l
 a user's script again unless it has a `__main__` guard. So they are loky's.
 """
 
+import gc
 import os
 import signal
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib import import_module
 from multiprocessing import Pipe, resource_tracker
@@ -22,8 +23,10 @@ import loky
 from loky.backend import resource_tracker as loky_tracker
 
 from perturb.pipeline.beam.runners.base import Runner, unwrapping
-from perturb.pipeline.building.plan import Plan
+from perturb.pipeline.building.planning.index import Unit
+from perturb.pipeline.building.planning.trials import Pool
 from perturb.pipeline.building.start import Build
+from perturb.pipeline.building.unit import OBJECTS_BETWEEN_COLLECTIONS
 from perturb.pipeline.inputs.files import MB
 from perturb.pipeline.quiet import quiet_logger
 from perturb.schemas.errors import PerturbError
@@ -43,12 +46,21 @@ _WORKERS_ENVIRONMENT = {
 
 class Local(Runner):
     def __init__(self, workers: int | None) -> None:
-        self._workers = workers
+        self._workers, self._open = workers, ExitStack()
+        self._pool: Pool | None = None
+
+    def start_pool(self, units: Sequence[Unit], copies: int) -> Pool | None:
+        count = min(self._workers or _worthwhile_workers(units, copies), len(units))
+        if count > 1 and not self._pool:
+            self._pool = self._open.enter_context(_worker_pool(count))
+        return self._pool
+
+    def close(self) -> None:
+        self._open.close()
 
     def run(self, build: Build) -> None:
-        count = min(self._workers or _worthwhile_workers(build.plan), len(build.plan.units))
-        workers = _worker_pool(count) if count > 1 else nullcontext()
-        with quiet_logger("apache_beam"), unwrapping(), workers as pool:
+        with quiet_logger("apache_beam"), unwrapping(), closing(self):
+            pool = self.start_pool(build.plan.units, build.plan.settings.options.copies)
             # Beam is slow to import. By now mistakes are answered, and the workers are starting.
             import apache_beam as beam
             from apache_beam.options.pipeline_options import PipelineOptions
@@ -62,13 +74,13 @@ class Local(Runner):
             pipeline.run()
 
 
-def _worthwhile_workers(plan: Plan) -> int:
-    size = sum(unit.size for unit in plan.units) * plan.settings.options.copies
+def _worthwhile_workers(units: Sequence[Unit], copies: int) -> int:
+    size = sum(unit.size for unit in units) * copies
     return max(min(int(loky.cpu_count()), size // _BYTES_WORTH_A_PROCESS), 1)
 
 
 @contextmanager
-def _worker_pool(count: int) -> Iterator[Callable[..., list[Any]]]:
+def _worker_pool(count: int) -> Iterator[Pool]:
     """A function that maps over new processes."""
     name, (lifeline, launchers_end) = uuid.uuid4().hex, Pipe(duplex=False)
     _start_trackers()
@@ -88,6 +100,8 @@ def _map(pool: str, items: list[Any], function: Callable[..., Any], *rest: Any) 
     """The results in any order. The first failure ends the wait."""
     try:
         calls = [_POOLS[pool].submit(function, item, *rest) for item in items]
+        with quiet_logger("apache_beam"):  # the graph will need it, and we would only be waiting
+            import_module("apache_beam.runners.portability.fn_api_runner")
         return [call.result() for call in as_completed(calls)]
     except loky.BrokenProcessPool as error:
         message = "a worker died"
@@ -123,4 +137,4 @@ def _set_up_worker(lifeline: Connection) -> None:
         os._exit(1)
 
     threading.Thread(target=exit_with_launcher, daemon=True).start()
-    import_module("perturb.pipeline.building.unit")  # while the launcher imports Beam
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)

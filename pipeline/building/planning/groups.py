@@ -56,8 +56,8 @@ def with_splitter(
     """
     reader, seen, left = replace(settings.reader, redactor=None), [], _MOST_BYTES
     for record in sample:
-        entries = reader.entries(record.piece)
-        seen += [Seen(e, record.file, e.source.source_id) for e in entries if e.source]
+        record.kept = record.accepted(reader)
+        seen += [Seen(e, record.file, e.source.source_id) for e in record.kept if e.source]
         if (left := left - record.piece.size) < 0:
             break
     for file, heads in head_entries(unsampled, reader):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from perturb.pipeline.inputs.files import MB, InputFile, Limits, Piece, Span
 from perturb.pipeline.inputs.pieces import read_files
+from perturb.pipeline.inputs.reader import Entry, Reader
 from perturb.schemas.errors import RecordError
 
 # A block is what a worker holds in memory at once. A unit is what a runner hands to a worker.
@@ -31,12 +32,20 @@ class Unit(Struct):
     size: int = 0
 
 
-class SampledRecord(Struct, frozen=True):
-    """`block` counts over all units."""
+class SampledRecord(Struct):
+    """`block` counts over all units. `kept` holds what `accepted` gave, for its next call."""
 
     block: int
     file: InputFile
     piece: Piece
+    kept: list[Entry] | None = None
+
+    def accepted(self, reader: Reader) -> list[Entry]:
+        """Not redacted, so they are only for counting and grouping."""
+        if self.kept is not None:
+            return self.kept
+        entries = replace(reader, redactor=None).entries(self.piece)
+        return [replace(entry, record=None) for entry in entries if entry.source]
 
 
 def index_inputs(
