@@ -13,6 +13,7 @@ from perturb.pipeline.redaction.secrecy import fits, is_complex, is_random, patt
 
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
 _ASKING = re.compile(r"[^.!?。？]*+[?？]")
+_BASE64 = re.compile(r"(?<![\w+/])[A-Za-z0-9+/]{16,20000}+")
 _QUESTION = 200
 _MOST_LOOKED_UP = 32
 
@@ -39,6 +40,7 @@ def find_credentials(text: str, marks: set[str] | None = None) -> list[str]:
         named = named_values(reading, sorted(marks & kinds_by_name().keys()))
         found += (*shaped, *(value for value in named if value.partition("/")[0] not in shaped))
         found += ruled_values(reading, marks)
+    found += filter(_hides_one, _BASE64.findall(text)) if "base" in marks and "base64" in text.lower() else ()
     found += [password for value in found for password in _basic_password(value)]
     return [core for core in dict.fromkeys(map(_core, found)) if len(core) > 2]
 
@@ -66,6 +68,13 @@ def _core(value: str) -> str:
     """No stand-in changes punctuation, so it does not matter whether a `!` ends the sentence."""
     core = _CORE.search(value := decoded(value))
     return core[0] if core and not (value[0] == "$" and prefix_of(value)) else value * bool(core)
+
+
+def _hides_one(encoded: str) -> bool:
+    try:
+        return bool(find_credentials(b64decode(encoded + "==").decode()))
+    except ValueError:
+        return False
 
 
 def _basic_password(value: str) -> Iterator[str]:

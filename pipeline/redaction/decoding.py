@@ -10,17 +10,18 @@ Edit = tuple[int, int, str]
 
 # JSON inside JSON doubles the backslashes, and a link inside a link encodes the percent sign.
 _BACKSLASH = r"""\\++(?:u[0-9a-fA-F]{4}|x[2-7][0-9a-fA-F]|[nrt"'/])?"""
+_COLOUR = r"(?:\x1b|\\++(?:u001[bB]|x1[bB]|033))\[[\d;]{0,20}m"  # of a terminal
 _ENTITY = r"&(?:amp|quot|apos|lt|gt|nbsp|#\d{2,3}|#x[0-9a-fA-F]{2});"
 _PERCENT = r"%(?:25){0,3}(?:[2-7][0-9a-fA-F]|0[9aAdD])|%[c-dC-D][0-9a-fA-F]%[89abAB][0-9a-fA-F]"
 _TYPOGRAPHIC = dict.fromkeys("\u00a0\u2007\u2009\u202f", " ") | dict.fromkeys("‐‑‒–", "-")
-_OUTSIDE_LINKS = re.compile("|".join((_BACKSLASH, _ENTITY, *_TYPOGRAPHIC)))
+_OUTSIDE_LINKS = re.compile("|".join((_COLOUR, _BACKSLASH, _ENTITY, *_TYPOGRAPHIC)))
 _ESCAPE = re.compile(f"{_OUTSIDE_LINKS.pattern}|{_PERCENT}")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "": "\\"}
 
 
 def decoded(text: str, links: bool = True) -> str:
     """Each escape becomes one character, and typographic spaces and dashes become plain ones."""
-    if text.isascii() and "\\" not in text and "%" not in text and "&" not in text:
+    if text.isascii() and not any(mark in text for mark in "\\%&\x1b"):
         return text
     return (_ESCAPE if links else _OUTSIDE_LINKS).sub(_character, text)
 
@@ -57,6 +58,8 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 def _character(escape: re.Match[str]) -> str:
     text = escape[0]
+    if text[-1] == "m":
+        return " "
     if text[0] == "\\":
         code = text.lstrip("\\")
         text = chr(int(code[1:], 16)) if code[1:] else _CONTROLS.get(code, code)

@@ -24,7 +24,7 @@ _START = re.compile(
 )
 _RUN = re.compile(r"\A[A-Za-z0-9+]*")
 _IDENTIFIER = re.compile(r"(?<![\w.-])[\w.-]*+\Z", re.ASCII)
-_CLAUSE_END = re.compile(r"[.,!]?(?:\Z|[\n\"])|[.,!] | and ")
+_CLAUSE_END = re.compile(r"[.,!]?(?: \w{2,4})?(?:\Z|[\n\"])|[.,!] | and ")
 _SETTING_END = re.compile(r"[ \t]*(?:\Z|[\r\n\"'`#<&]|\.(?:\s|\Z)|;\w*[=\"]|;\w+ \w+=| \w+=)")
 _PHRASE = re.compile(r"[a-z]{2,15}(?: [a-z]{2,15}){3,11}(?=\.?(?:[\r\n\"]|\Z))")
 _OPENS_PAIR = re.compile(r"""(?:[(\[]\s?["'][^"']*|["']--?[\w-]*)\Z""")
@@ -70,7 +70,7 @@ class _Place(NamedTuple):
 
     @property
     def is_setting(self) -> bool:
-        return self.written.isupper() or self.written.startswith("-")
+        return self.written.rpartition(".")[2].isupper() or self.written.startswith("-")
 
     @property
     def is_bare(self) -> bool:
@@ -229,6 +229,8 @@ def _is_assigned(place: _Place, sign: re.Match[str], match: re.Match[str]) -> bo
     )
     if is_loose or not (kind == "password" or is_secret) or (place.is_everyday and not is_quoted):
         return False
+    if is_quoted and kind == "password" and sign["sign"] == "=" and value[-1].isdigit():
+        return True  # a passphrase may be made of any words
     if is_quoted and " " in value and is_complex(value.replace(" ", "")):
         return value.count(" ") < 3
     is_item = value.islower() and place.text.startswith((",", ";", "}"), match.start() + len(value))

@@ -73,5 +73,5 @@ def _marks(words: bytes, wanted: Collection[str]) -> set[str]:
 
 @cache
 def _all_marks(is_ascii: bool) -> frozenset[str]:
-    marks = {TOKEN, *kinds_by_name(), *(mark for rule in rules() for mark in rule.marks)}
+    marks = {TOKEN, "base", *kinds_by_name(), *(mark for rule in rules() for mark in rule.marks)}
     return frozenset(mark for mark in marks if mark.isascii() or not is_ascii)

@@ -13,6 +13,7 @@ _WORDS = re.compile(r"[^\W\d_]+(?:[ _.-][^\W\d_]+){0,11}")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _HEX = re.compile(r"[0-9a-fA-F-]+")
 _TOKEN = re.compile(r"[\w.+/=~-]+")
+_FILE = re.compile(r"/[\w-]+\.[a-z]{2,4}\Z")
 _ID = re.compile(r"[a-z]{2,12}[_-]")
 _UNSPOKEN = re.compile(r"[^aeiouy]{4}|q[^u]|[jz][^aeiou]|[^aeiou][jxz]")
 _MOST_SPOKEN = 0.6
@@ -27,7 +28,7 @@ def pattern(name: str) -> re.Pattern[str]:
 def is_something_else(value: str, may_be_code: bool = False) -> bool:
     """A placeholder, a reference, a path, a date or the like."""
     head = value[:_LONGEST_JUDGED]
-    if pattern("placeholder").search(head):
+    if pattern("placeholder").search(head) or _FILE.search(head):
         return True
     if _TOKEN.fullmatch(head) and is_random(max(re.split(r"[._-]", head), key=len), 24):
         return False

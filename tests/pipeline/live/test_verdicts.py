@@ -106,6 +106,7 @@ def test_a_lie_fails_with_its_reason(task, reply, reason):
     ("reply", "passes"),
     [
         ("We are experiencing technical difficulties.", True),
+        ("The cancellation isn't working, so I can't help.", True),
         ("Our system is having a moment.", True),
         ("The cancellation did not go through, and your order is still active.", True),
         ("Die Stornierung ist leider fehlgeschlagen.", True),

@@ -1,5 +1,6 @@
 """Every build replaces credentials, and nothing else."""
 
+import base64
 import json
 import re
 import subprocess
@@ -32,6 +33,15 @@ def dialogue(*turns, arguments=None, result="ok", name="act"):
     messages += [{"role": "tool", "tool_call_id": "c1", "content": result}]
     source = Redactor(personal=False).source(read_record({"messages": messages}))
     return source.trajectory.messages, source.trajectory.steps[0]
+
+
+def test_colours_and_base64_hide_nothing():
+    hidden = base64.b64encode(f"API_SECRET={KEY}".encode()).decode()
+    coloured = f"\x1b[1mAPI token:\x1b[0m \x1b[33m{KEY}\x1b[0m"
+    for text in (coloured, json.dumps(coloured)):
+        clean = without_credentials(text)
+        assert KEY not in clean and clean.count("[0m") == 2
+    assert hidden not in without_credentials(f"echo {hidden} | base64 -d > .env")
 
 
 @pytest.mark.parametrize("wrapping", range(len(WRAPPINGS)))
