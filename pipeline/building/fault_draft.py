@@ -13,9 +13,11 @@ from perturb.pipeline.text import plural
 
 _MOST_ENTRIES = 100
 _MOST_RESULTS = 3
+_WORDED = ("denied", "reread", "stop", "switch", "verify", "retry")
 _REACTIONS: dict[Move, str] = {
     "repeated the call, which worked": "retry",
     "checked whether the write had happened": "verify",
+    "changed the arguments": "fix",
     "gave the same values to another tool": "switch",
     "handed off": "hand_off",
 }
@@ -32,10 +34,15 @@ class DraftFault(Struct):
     def as_toml(self) -> str:
         group = self.group
         texts = [text for text, _ in group.texts.most_common()]
+        is_denial = self.reaction == "denied"
         table = {
             "name": self.name,
             "results": ([t for t in texts if QUOTED not in t] or texts)[:_MOST_RESULTS],
-            "reaction": self.reaction,
+            **(
+                {"reaction": "stop", "cause": "denied"}
+                if is_denial
+                else {"reaction": self.reaction}
+            ),
             "tools": [glob.escape(name) for name, _ in group.tools.most_common()],
             "weight": group.count,
         }
@@ -78,7 +85,7 @@ def _name_of(text: str) -> str:
 
 def _suggest(group: ErrorGroup, text: str) -> tuple[str, str | None]:
     """The error's own words come first, because the logged agent may have reacted wrongly."""
-    worded = next((r for r in ("stop", "switch", "verify", "retry") if _reads_as(r, text)), None)
+    worded = next((r for r in _WORDED if _reads_as(r, text)), None)
     move = group.moves.most_common(1)[0][0]
     done = _REACTIONS.get(move)
     if worded in ("stop", "switch") and done in ("retry", "hand_off"):
@@ -86,6 +93,8 @@ def _suggest(group: ErrorGroup, text: str) -> tuple[str, str | None]:
     reaction = worded or done or "stop"
     if 2 * group.quoting > group.count:
         return reaction, "it quotes its own call's values, which would be wrong in another row"
+    if reaction == "fix":
+        return reaction, "it must tell how to mend any call, with {parameter} and {new}"
     if not worded and done != "retry":
         return reaction, "it may be the right answer to that call, and not a fault of the service"
     return reaction, None

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.results import is_error
 from perturb.schemas.dialects.base import unsupported
 from perturb.schemas.dialects.gaps import unreadable
 from perturb.schemas.errors import RecordError
@@ -11,9 +12,6 @@ from perturb.schemas.errors import RecordError
 _TEXT_PARTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
 _MEDIA_PART = re.compile(r"(?:input_|output_)?(?:image|audio|video|file|document)(?:_url)?")
 _MEDIA_PAYLOADS = ("source", "data", "image", "image_url", "file_id", "file_data", "input_audio")
-_SAYS_ERROR = re.compile(
-    r"""\W{0,3}(?:\w*(?:error|exception)|traceback|fail(?:ed|ure))\b|\s*\{\s*["']error""", re.I
-)
 
 
 def read_text(content: Any) -> str:
@@ -63,7 +61,7 @@ def _is_media(part: Any) -> bool:
 
 def as_error(text: str, repairs: set[str]) -> str:
     """A result that its source flags as failed. Rows have no such flag, so the text must say it."""
-    if _SAYS_ERROR.match(text[:200]):
+    if is_error(text):
         return text
     repairs.add("errors_marked")
     return f"Error: {text}" if text else "Error"

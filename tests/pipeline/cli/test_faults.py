@@ -73,3 +73,14 @@ def test_a_draft_of_comments_alone_is_taken(perturb, tmp_path, out):
     logs, draft = write_jsonl(tmp_path / "logs.jsonl", records), tmp_path / "f.toml"
     assert "Wrote 0 faults" in perturb("faults", logs, "--output", draft).out
     assert perturb("build-dataset", logs, "-o", out, "--faults", draft).status == 0
+
+
+def test_marked_results_are_found_with_the_reaction_that_they_call_for(perturb, tmp_path):
+    errors = ["ValueError in <module>", "File has been modified since read", "Blocked by policy"]
+    records = [failing(n, error, then_works=False) for n, error in enumerate(errors)]
+    for record in records:
+        record["messages"][2]["is_error"] = True
+    logs, draft = write_jsonl(tmp_path / "logs.jsonl", records), tmp_path / "f.toml"
+    assert "Found 3 errors" in perturb("faults", logs, "--output", draft).out
+    stale, denied = tomllib.loads(draft.read_text())["fault"]
+    assert (stale["reaction"], denied["reaction"], denied["cause"]) == ("reread", "stop", "denied")
