@@ -81,9 +81,13 @@ def _affected(row: Trajectory, source: Trajectory, claims: Claims) -> list[Step]
     """The calls that a change to the tool list bears on."""
     if keys := set(claims.renamed_parameters.values()):
         return [step for step in row.steps if keys & _keys(step)]
-    if names := {*claims.renamed.values(), *claims.twins.values(), *claims.tools, claims.tool} - {
-        ""
-    }:
+    if names := {
+        *claims.renamed.values(),
+        *claims.twins,
+        *claims.twins.values(),
+        *claims.tools,
+        claims.tool,
+    } - {""}:
         return [step for step in row.steps if step.call.name in names]
     if claims.added:
         return list(row.steps)

@@ -94,7 +94,9 @@ def test_naive_turn_fails_where_the_row_departs_from_its_source(found):
         *("rename_tools", "rename_parameters", "semantic_trap", "shortcut_tool"),
         *("transient_failure", "truncated_output", "misleading_output", "null_fallback"),
     )
-    assert not [p.row_id for p in of(found, *departures) if judge(p, p.naive).success]
+    # A rename may reach only the twin that the row calls, and leave the source's call right.
+    sure = [p for p in of(found, *departures) if not (p.twins and "rename" in p.condition)]
+    assert not [p.row_id for p in sure if judge(p, p.naive).success]
 
 
 def test_naive_turn_keeps_its_place_in_the_source(dataset):
@@ -122,13 +124,15 @@ def test_twin_is_right_only_while_it_works(found):
     assert flat
     for probe in flat:
         call = next(call for call in probe.expected.tool_calls if call.name in probe.twins)
-        twin = next(n for n, first in probe.twins.items() if first == call.name != n)
+        first = probe.twins[call.name]
+        twin = next(n for n, own in probe.twins.items() if own == first and n != call.name)
         tools = probe.dialogue.tools_by_name
         same = call_of_twin(call, tools[call.name], tools[twin])
         assert judge(probe, calling(replace(same, name=twin))).success
     for probe in of(found, "deprecate_tool", "error_fallback"):
-        call = probe.expected.tool_calls[0]
-        assert not judge(probe, calling(replace(call, name=probe.twins[call.name]))).success
+        steps = probe.dialogue.steps
+        dead = next(step.call for step in reversed(steps) if step.call.name not in probe.twins)
+        assert not judge(probe, calling(dead)).success
 
 
 def test_refusals_and_questions(found):
