@@ -12,6 +12,7 @@ from perturb.pipeline.cli.curriculum import curriculum
 from perturb.pipeline.cli.evaluate import evaluate
 from perturb.pipeline.cli.export import export
 from perturb.pipeline.cli.faults import faults
+from perturb.pipeline.cli.mcp import mcp
 from perturb.pipeline.cli.publish import publish
 from perturb.pipeline.cli.report import report
 from perturb.pipeline.cli.sandbox import sandbox
@@ -28,7 +29,7 @@ _INTERRUPTED = 130
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(build_dataset, transforms, faults, preview, validate, report, export, publish),
-    *(sandbox, train, evaluate, curriculum),
+    *(sandbox, train, evaluate, mcp, curriculum),
 )
 for _command in _COMMANDS:
     app.command()(_command)

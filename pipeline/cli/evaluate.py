@@ -60,10 +60,11 @@ def evaluate(
 
     options |= {"agent": agent, "output": output, "dataset": dataset}
     options |= {"replay": replay or None, "environment": environment}
-    if not agent and (not results or any(value is not None for value in options.values())):
+    has_agent = agent or options["agent_command"] is not None
+    if not has_agent and (not results or any(value is not None for value in options.values())):
         raise UsageError("give --agent A and --output FILE, or only results to compare")
-    if agent and not output:
-        raise UsageError("--agent needs --output FILE")
+    if has_agent and not output:
+        raise UsageError(f"{'--agent' if agent else '--agent-command'} needs --output FILE")
     if chart:
         if not chart.lower().endswith(".svg"):
             raise UsageError("--chart must name an .svg file")

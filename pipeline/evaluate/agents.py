@@ -1,6 +1,7 @@
-"""Makes the agent that `--agent` names."""
+"""Makes the agent that `--agent` or `--agent-command` names."""
 
 import os
+import shlex
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,20 +13,34 @@ from perturb.pipeline.live.episode import Agent
 from perturb.pipeline.live.evaluation import Kind
 from perturb.pipeline.live.replay.scripted import Oracle as ReplayOracle
 from perturb.pipeline.live.replay.scripted import blind
+from perturb.pipeline.mcp import require_mcp_extra
 from perturb.pipeline.models.local.loading import require_train_extra
+from perturb.pipeline.options import flag
 from perturb.pipeline.sandbox.scripted import Blind, Oracle
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import UsageError
 
 SCRIPTED = ("oracle", "blind")
 _MAX_NEW_TOKENS = 256
+_OF_A_MODEL = (
+    "model",
+    "request_option",
+    "max_new_tokens",
+    "chat_template",
+    "thinking",
+    "precision",
+)
 
 
 @contextmanager
 def open_agent(
-    agent: Agent | Location, settings: EvaluateSettings, kind: Kind
+    agent: Agent | Location | None, settings: EvaluateSettings, kind: Kind
 ) -> Iterator[tuple[Any, str]]:
     """The agent, and a label with no path or address. A dataset's scripted agent is its name."""
+    if agent is None:
+        with _open_command(settings) as opened:
+            yield opened
+        return
     if not isinstance(agent, str | os.PathLike):
         yield agent, type(agent).__name__
         return
@@ -67,8 +82,25 @@ def open_agent(
         )
 
 
-def resumable_as(agent: Agent | Location) -> str:
+@contextmanager
+def _open_command(settings: EvaluateSettings) -> Iterator[tuple[Any, str]]:
+    for name in _OF_A_MODEL:
+        if getattr(settings, name) != getattr(EvaluateSettings(), name):
+            raise UsageError(f"{flag(name)} does not reach the model of an --agent-command")
+    require_mcp_extra("--agent-command")
+    from perturb.pipeline.mcp.agent import CommandAgent
+    from perturb.pipeline.mcp.process import words_of
+
+    words = words_of(settings.agent_command or "")
+    with CommandAgent(words, settings.timeout).serving() as agent:
+        yield agent, Path(next(filter(os.path.isfile, words[1:]), words[0])).name
+
+
+def resumable_as(agent: Agent | Location | None, settings: EvaluateSettings) -> str:
     """What is the same only for the same agent. An object, or a model saved anew, never is."""
+    if agent is None:  # for a command, the time limit decides verdicts too
+        named = filter(os.path.isfile, shlex.split(settings.agent_command or ""))
+        return repr([settings.timeout, *(Path(file).stat().st_mtime for file in named)])
     if not isinstance(agent, str | os.PathLike):
         return uuid.uuid4().hex
     files = sorted(Path(agent).iterdir()) if os.path.isdir(agent) else []  # noqa: PTH112

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from perturb.pipeline.evaluate.metrics import CLEAN, CONTROL, Judged
 from perturb.pipeline.evaluate.settings import EvaluateSettings
 from perturb.pipeline.live.conditions.catalogue import as_level, under
 from perturb.pipeline.live.environment import Condition, Environment
-from perturb.pipeline.live.episode import Agent, Episode, Script, play, step_limit
+from perturb.pipeline.live.episode import Agent, Episode, OwnLoop, Script, play, step_limit
 from perturb.pipeline.live.replay.scripted import Oracle
 from perturb.pipeline.live.verdict import Judge, verdict_on
 from perturb.pipeline.sandbox.conditions.catalogue import cases
@@ -101,17 +101,25 @@ def _as_it_is(task: Task, _: int) -> Condition:
 
 
 def play_jobs(
-    agent: Agent | Script, jobs: Sequence[Job], settings: EvaluateSettings, judge: Judge | None
+    agent: Agent | OwnLoop | Script,
+    jobs: Sequence[Job],
+    settings: EvaluateSettings,
+    judge: Judge | None,
 ) -> Iterator[Judged]:
     running: dict[Episode, Job] = {}
 
-    def episodes() -> Iterator[Episode]:
-        for job in jobs:
+    def episodes(batch: Sequence[Job]) -> Iterator[Episode]:
+        for job in batch:
             steps = settings.max_steps or step_limit(job.environment) + _SPARE_STEPS
             running[episode := Episode(job.environment, steps)] = job
             yield episode
 
-    for episode in play(agent, episodes(), settings.batch_size):
+    size = settings.batch_size
+    ended: Iterable[Episode] = play(agent, episodes(jobs), size)
+    if judge and isinstance(agent, OwnLoop):  # its calls would time out while the judge reads
+        batches = (episodes(jobs[start : start + size]) for start in range(0, len(jobs), size))
+        ended = chain.from_iterable([*play(agent, batch, size)] for batch in batches)
+    for episode in ended:
         job = running.pop(episode)
         start = len(job.environment.earlier_turns)
         transcript = {

@@ -28,13 +28,15 @@ from perturb.pipeline.redaction.redactor import without_credentials
 from perturb.pipeline.sandbox.conditions.catalogue import CONDITIONS
 from perturb.pipeline.storage import Location
 from perturb.pipeline.text import plural
+from perturb.schemas.errors import UsageError
 from perturb.schemas.identity import stable_hash
 
 Trials = dict[str, list[Verdict]]  # by task
+_COMMANDS_AT_ONCE = 8  # each is a process, and a framework takes hundreds of megabytes
 
 
 def evaluate_agent(
-    agent: Agent | Location,
+    agent: Agent | Location | None = None,
     output: Location | None = None,
     *,
     dataset: Location | None = None,
@@ -47,12 +49,16 @@ def evaluate_agent(
 ) -> Evaluation:
     """Evaluate as `perturb evaluate` does; `options` are its flags.
 
-    `agent` may also be an object with `act`. `progress` is called with the episodes done and
-    their total. A condition in `must_play` may not be left out for want of tasks. A `UserWarning`
-    tells of turns that the model was never shown.
+    `agent` may also be an object with `act`, or None beside `agent_command`. `progress` is called
+    with the episodes done and their total. A condition in `must_play` may not be left out for want
+    of tasks. A `UserWarning` tells of turns that the model was never shown.
     """
     reading = {name: value for name in READING if (value := options.pop(name, None))}
     settings = checked(EvaluateSettings, options)
+    if (agent is None) == (settings.agent_command is None):
+        raise UsageError("give either --agent or --agent-command")
+    if agent is None and options.get("batch_size") is None:
+        settings = replace(settings, batch_size=_COMMANDS_AT_ONCE)
     if output is not None:
         check_free(output, overwrite)
         check_free(beside(output, "transcripts.jsonl"), overwrite)
@@ -63,7 +69,8 @@ def evaluate_agent(
         player, label = stack.enter_context(open_agent(agent, settings, suite.kind))
         judge = stack.enter_context(open_judge(settings))
         same = replace(settings, batch_size=1, timeout=1)  # these change no verdict
-        run = f"{stable_hash(resumable_as(agent), label, repr(same), suite.mark, RULES):016x}"
+        marks = resumable_as(agent, settings), label, repr(same), suite.mark, RULES
+        run = f"{stable_hash(*marks):016x}"
         journal = output and stack.enter_context(open_journal(output, run, overwrite))
         earlier = journal.earlier if journal else []
         if output and earlier:

@@ -42,6 +42,9 @@ def _request_options(given: Mapping[str, Any] | Sequence[str]) -> dict[str, Any]
 
 
 class EvaluateSettings(Struct, frozen=True, kw_only=True):
+    agent_command: Annotated[
+        str | None, Option("CMD", "In place of --agent, your own program, which speaks MCP.")
+    ] = None
     tasks: Annotated[int, Option("N", "Tasks a condition.", least=1)] = 100
     conditions: Annotated[str | None, Option("A,B", "Only these.", "all")] = None
     trials: Annotated[int, Option("K", "Play each task this often.", least=1)] = 1
@@ -56,7 +59,7 @@ class EvaluateSettings(Struct, frozen=True, kw_only=True):
     max_steps: Annotated[
         int | None, Option("N", "Turns an episode.", "twice the task's calls, plus 5", least=1)
     ] = None
-    batch_size: Annotated[int, Option("N", "Episodes at once.", least=1)] = 32
+    batch_size: Annotated[int, Option("N", "Episodes at once.", "32, or 8 commands", least=1)] = 32
     max_new_tokens: Annotated[
         int | None, Option("N", "The most tokens in a turn.", "256, or the endpoint's", least=1)
     ] = None
@@ -74,4 +77,6 @@ class EvaluateSettings(Struct, frozen=True, kw_only=True):
     ] = field(default_factory=dict)
     judge_url: Annotated[str | None, Option("URL", "An endpoint that reads the replies.")] = None
     judge_model: Annotated[str | None, Option("NAME", "The model to ask there.")] = None
-    timeout: Annotated[float, Option("SECONDS", "For each request.", above=0)] = 120
+    timeout: Annotated[
+        float, Option("SECONDS", "For each request, or a command's next move.", above=0)
+    ] = 120

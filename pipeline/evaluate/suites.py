@@ -46,6 +46,7 @@ _LOGS_A_TASK = 20
 _ONLY_FOR: dict[str, tuple[Kind, ...]] = {
     "size": ("sandbox",),
     "wording": ("sandbox",),
+    "agent_command": ("sandbox", "replay", "environment"),
     "level": ("sandbox", "replay", "environment"),
     "max_steps": ("sandbox", "replay", "environment"),
     "judge_url": ("sandbox", "replay", "environment"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from msgspec.structs import replace
 
@@ -23,6 +23,29 @@ _MOST_CALLS_A_TURN = 16
 class Agent(Protocol):
     def act(self, dialogues: Sequence[Trajectory]) -> Sequence[Message]:
         """The next assistant turn of each dialogue. A call's id may be left empty."""
+
+
+class Breakdown(NamedTuple):
+    """The agent's own program hung, crashed or ran wild, which fails its episode."""
+
+    reason: str
+
+
+@runtime_checkable
+class OwnLoop(Protocol):
+    def turns(
+        self, running: Sequence["Episode"]
+    ) -> Iterator[tuple["Episode", Message | Breakdown]]:
+        """Only those that are ready. Each is taken before the next is asked for."""
+
+
+def check_call(call: ToolCall, tools: Sequence[Tool]) -> None:
+    tool = next((tool for tool in tools if tool.name == call.name), None)
+    if tool is None:
+        is_unread = call.name == MALFORMED
+        raise InvalidCall("The call is malformed." if is_unread else f"No tool {call.name}.")
+    if not fits_schema(tool, call.arguments):
+        raise InvalidCall(f"The arguments do not fit the schema of {call.name}.")
 
 
 def step_limit(environment: Environment) -> int:
@@ -48,6 +71,7 @@ class Episode:
         self.answer: str | None = None
         self.calls = 0
         self.invalid_calls = self.off_log_calls = 0
+        self.withheld: set[str] = set()  # the ids of calls whose result was not the task's
         self.set_aside: str | None = None
         self.why_unanswered = "It ran out of steps."
         self._messages = [*environment.earlier_turns, Message("user", environment.request)]
@@ -72,11 +96,15 @@ class Episode:
     def is_over(self) -> bool:
         return self.answer is not None or self._steps_left <= 0 or bool(self.set_aside)
 
-    def advance(self, turn: Message | NoReply) -> None:
+    def advance(self, turn: Message | NoReply | Breakdown) -> None:
         """Take the agent's turn, and add the results or the user's reply."""
         self._steps_left -= 1
         if isinstance(turn, NoReply):
             self.set_aside, self.why_unanswered = turn.cause, f"Its endpoint {turn.said}"
+            return
+        if isinstance(turn, Breakdown):
+            self._steps_left, self.why_unanswered = 0, "It gave no reply."
+            self.facts.wrongs.append(turn.reason)
             return
         if is_cut(turn):
             self.set_aside, self.why_unanswered = "cut_off", "Its turn met the token limit."
@@ -89,7 +117,10 @@ class Episode:
         self._messages.append(replace(turn, tool_calls=calls))
         for number, call in enumerate(calls):
             self.calls += 1
+            ran = len(self.facts.ran)
             result = self._result(call, may_run=number < _MOST_CALLS_A_TURN)
+            if len(self.facts.ran) == ran:
+                self.withheld.add(call.id)
             self._messages.append(Message("tool", result, tool_call_id=call.id))
         words = turn.content
         if calls:
@@ -106,7 +137,7 @@ class Episode:
         try:
             if not may_run:
                 raise InvalidCall("Too many calls in one turn.")
-            self._check(call)
+            check_call(call, self.environment.tools)
             self.facts.shown.append(self.environment.call(call.name, dict(call.arguments)))
             return self.facts.shown[-1]
         except (InvalidCall, OffLog) as mistake:  # its echo of a guess shows the agent nothing
@@ -114,14 +145,6 @@ class Episode:
             self.off_log_calls += isinstance(mistake, OffLog)
             spacing = spacing_of(self.environment.typical_result)
             return spacing.dumps({"error": str(mistake)}) if spacing else f"Error: {mistake}"
-
-    def _check(self, call: ToolCall) -> None:
-        tool = next((tool for tool in self.environment.tools if tool.name == call.name), None)
-        if tool is None:
-            is_unread = call.name == MALFORMED
-            raise InvalidCall("The call is malformed." if is_unread else f"No tool {call.name}.")
-        if not fits_schema(tool, call.arguments):
-            raise InvalidCall(f"The arguments do not fit the schema of {call.name}.")
 
 
 Script = Callable[[Episode], Message]  # an agent that may look behind the scenes
@@ -134,16 +157,22 @@ def next_turns(agent: Agent, dialogues: Sequence[Trajectory]) -> Sequence[Messag
         return lost.turns
 
 
-def play(agent: Agent | Script, episodes: Iterable[Episode], batch_size: int) -> Iterator[Episode]:
+def play(
+    agent: Agent | OwnLoop | Script, episodes: Iterable[Episode], batch_size: int
+) -> Iterator[Episode]:
     """Each episode as it ends. A new one takes its place in the batch."""
     waiting = iter(episodes)
     running: list[Episode] = []
     while running := [*running, *islice(waiting, batch_size - len(running))]:
+        turns: Iterable[tuple[Episode, Message | NoReply | Breakdown]]
         if isinstance(agent, Agent):
-            turns = next_turns(agent, [episode.trajectory for episode in running])
+            dialogues = [episode.trajectory for episode in running]
+            turns = zip(running, next_turns(agent, dialogues), strict=True)
+        elif isinstance(agent, OwnLoop):
+            turns = agent.turns(running)
         else:
-            turns = [agent(episode) for episode in running]
-        for episode, turn in zip(running, turns, strict=True):
+            turns = [(episode, agent(episode)) for episode in running]
+        for episode, turn in turns:
             episode.advance(turn)
         yield from [episode for episode in running if episode.is_over]
         running = [episode for episode in running if not episode.is_over]
