@@ -125,7 +125,7 @@ def test_the_test_loss_is_that_of_the_test_split(caller, corpus, tmp_path):
 def test_a_row_that_cannot_fit_is_refused_with_a_remedy(tiny, built, tmp_path, monkeypatch):
     from perturb.pipeline.train.step import memory
 
-    monkeypatch.setattr(memory, "free_bytes", lambda _: 6e6)
+    monkeypatch.setattr(memory, "free_bytes", lambda _: 4.8e6)
     flags = ["train", built, "--model", tiny, "--output", tmp_path / "m", *QUICK, "--steps", 6]
     flags += ["--precision", "fp32"]
     said = run(*flags, status=1)
