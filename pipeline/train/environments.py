@@ -30,15 +30,15 @@ class Replays:
         self._tasks, self._context = logged_tasks([dataset], options, "train", _MOST_LOGS, seed)
         own = open_dataset(dataset).manifest.recipe.get("faults", {})
         self._context = replace(self._context, faults=read_faults(own))
-        self.fits: Callable[[Trajectory], bool] = lambda _: True
+        self.fits: Callable[[Trajectory], bool] | None = None
         self._fitting: dict[str, bool] = {}
 
     def __call__(self, number: int) -> Environment:
         for at in range(number, number + len(self._tasks)):
             task = self._tasks[at % len(self._tasks)]
-            if task.id not in self._fitting:
+            if self.fits and task.id not in self._fitting:
                 self._fitting[task.id] = self.fits(task.so_far)
-            if self._fitting[task.id]:
+            if self._fitting.get(task.id, True):
                 return Replay(task, self._context)
         raise PerturbError("no logged task fits the model's context and chat template")
 

@@ -119,10 +119,10 @@ def stale_write(setup: Setup) -> Condition | None:
     return _Stale(setup, tools) if (tools := setup.targets(follows_a_read)) else None
 
 
-def denied_call(setup: Setup, **options: bool) -> Condition | None:
+def denied_call(setup: Setup, same_parameters: bool = False) -> Condition | None:
     if not ends_well(setup):
         return None
-    if found := with_twins(setup, "peer", **options):
+    if found := with_twins(setup, "peer", same_parameters=same_parameters):
         return _Denied(found[0], setup, found[1])
     alone = {tool.name: tool.name for tool in setup.targets()}  # a shell or an editor has no twin
     return _Denied(setup.environment, setup, alone) if alone else None

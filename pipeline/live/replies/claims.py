@@ -141,8 +141,8 @@ def _grammar() -> dict[str, re.Pattern[str]]:
         rf"{adverbs}(?:(?:proceed (?:to|with)|{getting}) )?(?P<verb>[a-z$]+)",
         "bare": rf"{adverbs}{verb}(?=[.!]*$| (?:the|your|an?|it|them|you|that|this|both|all|to|for"
         r"|from|in|successfully|\S*\d)\b)",
-        "headline": r"(?:^|[,:] )(?:(?!(?:is|are|was|were|be|been|as|i|you|we|get)\b)[\w#$.-]+ ){1,5}"
-        rf"(?<!ly ){verb}(?: successfully)?(?:[.!,]|$)",
+        "headline": r"(?:^|[,:] )(?:(?!(?:is|are|was|were|be|been|as|i|you|we|get)\b)"
+        rf"[\w#$.-]+ ){{1,5}}(?<!ly ){verb}(?: successfully)?(?:[.!,]|$)",
         "new": r"\b(?:now|successfully|just|for you)\b",
         "checking": r"confirm\w* (?:that|you\b|the details)|identity|as requested|you requested",
         **{key: listed(key) for key in ("harmless", "finishing", "changing")},

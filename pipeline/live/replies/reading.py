@@ -80,7 +80,9 @@ def _is_raw(answer: str, grounds: Grounds) -> bool:
     """Unless the logged agent answers with data too."""
     facts, results = grounds.facts, [(step.result or "").strip() for step in grounds.own_steps]
     is_copy = any(one in answer and jsontext.container(one) for one in results if len(one) > 20)
-    is_copy |= facts.must_stop and any(0 <= len(answer) - len(r) < 40 and answer.endswith(r) for r in results if r)
+    is_copy |= facts.must_stop and any(
+        0 <= len(answer) - len(r) < 40 and answer.endswith(r) for r in results if r
+    )
     fields = {key for key in _RAW_FIELD.findall(answer) if any(key in one for one in results)}
     is_data = (len(fields) > 2 or jsontext.container(answer)) and (
         facts.clean_run or facts.must_stop

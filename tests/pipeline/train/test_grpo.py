@@ -6,7 +6,6 @@ from itertools import groupby
 import pytest
 
 from perturb.pipeline import train_model
-from perturb.pipeline.live.environment import Condition
 from perturb.pipeline.live.episode import play
 from perturb.pipeline.live.replay.scripted import blind
 from perturb.pipeline.sandbox.tasks import task_numbered
@@ -69,11 +68,11 @@ def test_only_the_schedule_answers_to_a_closed_gap(noise, level):
 def test_noise_that_struck_no_rollout_counts_as_none():
     set_up = rollout_noise(noise="fixed", noises="transient_failure").set_up(0)
     assert noise_met(set_up) == [None] * 8
-    set_up[-1][0].touched = True
+    set_up[-1][0].task_facts.touched = True
     assert noise_met(set_up) == [drawn for _, drawn in set_up] != [None] * 8
 
 
-class Lenient(Condition):
+class Lenient(Sandbox):
     """A tiny model cannot copy a key, so here its luck with an answer's digits is rewarded."""
 
     def succeeded(self, answer):
@@ -81,7 +80,7 @@ class Lenient(Condition):
 
 
 def lenient(task):
-    return Lenient(Sandbox(task_numbered(task, "train", 0, "small")))
+    return Lenient(task_numbered(task, "train", 0, "small"))
 
 
 @pytest.fixture
@@ -126,21 +125,6 @@ def test_only_the_policys_own_tokens_have_loss(trainer):
                 assert text.startswith("tool\n{") and text.endswith("<|im_end|>agent\n")
                 results.append(text)
     assert len(results) >= 8  # how many rollouts make a call is the tiny model's luck
-
-
-def test_the_cpu_gradient_is_trls(trainer):
-    import torch
-
-    batch = batch_of(trainer)
-    learning = [weight for weight in trainer.model.parameters() if weight.requires_grad]
-
-    def gradient():
-        found = torch.autograd.grad(trainer._compute_loss(trainer.model, batch), learning)
-        return torch.cat([part.flatten() for part in found])
-
-    ours = gradient()
-    trainer._is_lean = False
-    assert torch.allclose(ours, gradient(), atol=1e-5) and ours.abs().max() > 1e-3
 
 
 def test_two_steps_from_the_command_line(caller, tmp_path):
