@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mcp_types import CONNECTION_CLOSED
 from msgspec import Struct
 
 from perturb.pipeline.mcp.server import Json, is_final, text_of
 from perturb.pipeline.redaction.redactor import credentials_in, without_credentials
 from perturb.pipeline.storage import explaining
 from perturb.schemas import jsontext
+from perturb.schemas.dialects.base import dig
 from perturb.schemas.model import Message, ToolCall
 from perturb.schemas.rows import message_dict
 
@@ -55,7 +57,8 @@ class Recording:
             calls = (ToolCall(i, one.name, one.arguments) for i, one in zip(ids, turn, strict=True))
             messages.append(Message("assistant", "", tuple(calls)))
             for call_id, one in zip(ids, turn, strict=True):
-                if one.reply is None or not is_final(one.reply):
+                is_lost = not one.reply or dig(one.reply, "error", "code") == CONNECTION_CLOSED
+                if is_lost or not is_final(one.reply or {}):
                     flaw = flaw or f"A call to {one.name} got no result."
                 messages.append(Message("tool", text_of(one.reply or {}), tool_call_id=call_id))
         tools = [{key: tool[key] for key in _KEPT if key in tool} for tool in self.tools.values()]

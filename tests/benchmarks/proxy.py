@@ -2,7 +2,8 @@
 
 python -m tests.benchmarks.proxy [--calls N]
 
-The three real servers must be on the PATH. The routes take turns, so load slows all alike.
+The three real servers must be on the PATH. The routes take turns. On a busy machine, go by
+the proxy's CPU time.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 from statistics import median
 
 import anyio
+import psutil
 from mcp import Client, StdioServerParameters
 
 PROXY = [sys.executable, "-c", "import perturb.pipeline.cli as c; c.main()", "mcp"]
@@ -32,20 +34,32 @@ def address_of(command, stack):
     return process.stderr.readline().decode().split()[-1]
 
 
+def cpu_seconds():
+    """Of the plain proxy, and of the one with a condition."""
+    spent = [0, 0]
+    for child in psutil.Process().children():
+        if PROXY[2] in (words := child.cmdline()):
+            spent["--condition" in words] += sum(child.cpu_times()[:2])
+    return spent
+
+
 async def measure(label, routes, name, arguments, calls):
     async with AsyncExitStack() as stack:
         clients = {r: await stack.enter_async_context(Client(s)) for r, s in routes.items()}
         times = {route: [] for route in clients}
         for client in clients.values():
             await client.list_tools()
+        before = cpu_seconds()
         for _ in range(calls):
             for route, client in clients.items():
                 start = time.perf_counter()
                 assert not (await client.call_tool(name, arguments)).is_error
                 times[route].append(1000 * (time.perf_counter() - start))
+        cpu = [1000 * (b - a) / calls for a, b in zip(before, cpu_seconds(), strict=True)]
     direct = median(times.pop("direct"))
-    added = ", ".join(f"{route} {median(taken) - direct:+.1f}" for route, taken in times.items())
-    print(f"{label}: direct {direct:.1f} ms; {added}")
+    print(f"{label}: direct {direct:.1f} ms")
+    for (route, taken), own in zip(times.items(), cpu, strict=True):
+        print(f"  {route}: {median(taken) - direct:+.1f} ms, with {own:.1f} ms of CPU")
 
 
 def main():

@@ -14,12 +14,15 @@ from tests.pipeline.mcp.support import HERE, PERTURB, lines_of, plain_agent, pro
 # isort: split
 import anyio
 from mcp import Client
-from mcp_types import ElicitResult
+from mcp_types import CONNECTION_CLOSED, ElicitResult
 
 from perturb.pipeline import build_dataset
 from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS
-from perturb.pipeline.mcp.conditions import REFUSED
+from perturb.pipeline.mcp.conditions import REFUSED, Trouble, TroubledTools
+from perturb.pipeline.mcp.recording import Recording
+from perturb.pipeline.mcp.server import error
 from perturb.schemas.errors import PerturbError
+from perturb.transforms.faults.model import Faults
 
 pytestmark = pytest.mark.anyio
 eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -104,9 +107,6 @@ def filled(schema):
 
 @pytest.mark.parametrize("name", [name for name in LIVE_CONDITIONS if name not in REFUSED])
 def test_no_condition_makes_a_call_or_denies_one_that_ran(name):
-    from perturb.pipeline.mcp.conditions import Trouble, TroubledTools
-    from perturb.transforms.faults.model import Faults
-
     def definition(name, words, reads):
         kind = {"type": "string", "enum": ["A1042", "standard", "express"]}
         properties = {"order_id": {"type": "string"}, "shipping_method": kind}
@@ -234,6 +234,12 @@ def test_a_crashed_run_is_left_out_and_only_it_is_run_again(shop):
     assert build_dataset("log.jsonl", "out", alpha=0).counts.written == 2
     assert "Added 1 clean run to log.jsonl, which had 2 already" in record("--url", shop.url)
     assert len(shop.calls()) == 3
+
+
+def test_a_call_that_was_lost_on_the_way_spoils_the_run():
+    recording = Recording()
+    recording.begin("get_order", ORDER, False).reply = error("ReadError", CONNECTION_CLOSED)
+    assert recording.record((), (), "")["error"] == "A call to get_order got no result."
 
 
 def test_a_run_under_a_condition_is_not_learned(shop):
