@@ -62,8 +62,10 @@ class Splitter(Struct, frozen=True, kw_only=True):
         for path in fields:
             value = look_up(entry.metadata, path)
             text = jsontext.scalar_text(value) if type(value) in (str, int, float) else ""
-            group = stable_hash("split", text)
-            if text.strip() and (path, group) not in self.constant_ids:
+            if (
+                text.strip()
+                and (path, group := stable_hash("split", text)) not in self.constant_ids
+            ):
                 yield path, group
 
     def opening(self, entry: Entry) -> int:

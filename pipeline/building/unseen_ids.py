@@ -1,8 +1,10 @@
 """Finds calls with an id that the agent cannot have seen: history is missing, or it made one up."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import repeat
+from typing import Any
 
 from perturb.pipeline.inputs.fields import words_of
 from perturb.schemas import jsontext
@@ -26,11 +28,17 @@ def calls_with_unseen_ids(trajectory: Trajectory) -> int:
 
 
 def ids_in(call: ToolCall) -> Iterator[str]:
-    for path, value in jsontext.leaves(call.arguments):
-        text = str(value).removeprefix("#") if type(value) in (str, int) else ""
-        key = jsontext.keys_of(path)[-1]
-        if _ID.fullmatch(text) and (_names_an_id(key) or _PLAIN_ID.fullmatch(text)):
-            yield text
+    return _ids(call.arguments.items())
+
+
+def _ids(fields: Iterable[tuple[str, Any]]) -> Iterator[str]:
+    for key, value in fields:
+        if type(value) in (str, int):
+            text = str(value).removeprefix("#")
+            if _ID.fullmatch(text) and (_names_an_id(key) or _PLAIN_ID.fullmatch(text)):
+                yield text
+        elif isinstance(value, dict | list):
+            yield from _ids(value.items() if isinstance(value, dict) else zip(repeat(key), value))
 
 
 @lru_cache(maxsize=1024)

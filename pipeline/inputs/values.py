@@ -9,11 +9,13 @@ hide a record, or take a part of the broken one for a record, the file cannot be
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 
 from perturb.pipeline.inputs.files import KEPT_OF_OVERSIZED, MB, Limits, Piece, Span
 from perturb.pipeline.inputs.streams import open_text
+from perturb.schemas.dialects.envelope import DIALOGUE_FIELDS
 from perturb.schemas.dialects.literals import end_of
 from perturb.schemas.errors import PerturbError
 
@@ -26,6 +28,7 @@ _MOST_FAULTS = 100
 _GAP = re.compile(r"(?:[\s,\x00\x1a]++|\]\s*+\[|\]|\xef\xbb\xbf|```)*+", re.ASCII)
 _CLOSED_EARLY = re.compile(r'[\s,\]]*+(?:\}|"[^"]*+"\s*+:)')
 _LIST_END = re.compile(r"\s*+\]")
+_DIALOGUE = re.compile(rf'"({"|".join(DIALOGUE_FIELDS)})"\s*+:\s*+\[')
 # Up to the first key. Its indent tells a record from the objects inside one.
 _OPENING = re.compile(r"""(?:\[\s*+)?\{\s*+["'][^"'\\]{0,100}+["']""")
 # It keeps nothing of what it reads.
@@ -40,7 +43,7 @@ def opening_of(records: bytes) -> str:
 def split_values(span: Span, limits: Limits) -> Iterator[Piece]:
     limit, reach = limits.max_record_bytes, max(limits.max_record_bytes, _REACH)
     text, offset, done, has_more = "", span.first_byte, 0, True  # `offset` is that of `text`
-    broken = ""  # the place of the last broken record
+    opening, broken = span.file.opening, ""  # the second is the place of the last broken record
     with open_text(span.file, offset) as stream:
         for position in count(span.position):
             while True:
@@ -48,8 +51,10 @@ def split_values(span: Span, limits: Limits) -> Iterator[Piece]:
                 fault, is_whole = _value_end(text, start)
                 end: int | None = fault
                 seen, is_sound = fault, is_whole and not _is_closed_early(text, fault)
+                if is_sound and not has_more and _took_the_rest(text, start, fault, opening):
+                    is_sound = is_whole = False
                 if not is_sound and (not has_more or fault + _LOOKAHEAD <= len(text)):
-                    end, seen = _broken_end(text, start, fault, span.file.opening)
+                    end, seen = _broken_end(text, start, fault, opening)
                 if not has_more or seen + _LOOKAHEAD <= len(text) or seen - done > reach:
                     break
                 chunk = stream.read(max(_CHUNK, len(text) - done))
@@ -64,6 +69,8 @@ def split_values(span: Span, limits: Limits) -> Iterator[Piece]:
                     end = None  # what was taken for records was a list inside that one
                 else:
                     broken = f"record {position:,}, near byte {offset + fault + 1:,}"
+                if position == 1 and end == len(text) and _holds_many(text):
+                    end = None  # an object around all the records
             size = min((seen if end is None else end) - start, reach + 1)
             kept = size if size <= limit else min(KEPT_OF_OVERSIZED, limit)
             content = text[start : start + kept].encode("latin-1")
@@ -94,6 +101,16 @@ def _is_closed_early(text: str, end: int) -> bool:
     return bool(_CLOSED_EARLY.match(text, end, end + _LOOKAHEAD))
 
 
+def _took_the_rest(text: str, start: int, end: int, opening: str) -> bool:
+    """Whether a record that is a list lacks its bracket, and ends on that of the whole array."""
+    is_last = opening.startswith("[") and not text[end : end + _LOOKAHEAD].strip()
+    return is_last and bool(re.search(rf",\s*+{re.escape(opening)}", text[start:end]))
+
+
+def _holds_many(text: str) -> bool:
+    return any(uses > 1 for uses in Counter(_DIALOGUE.findall(text)).values())
+
+
 def _broken_end(text: str, start: int, fault: int, opening: str) -> tuple[int | None, int]:
     """Where the next record starts, or None if in doubt, and how far the text was looked at.
 
@@ -118,5 +135,5 @@ def _broken_end(text: str, start: int, fault: int, opening: str) -> tuple[int | 
         at, faults = (end, faults) if is_whole else (begin + 1, faults + 1)
     if faults == _MOST_FAULTS:
         return None, seen
-    hides_one = loose is not None and (loose > fault or _LIST_END.match(text, loose))
+    hides_one = loose is not None and (is_alike or loose > fault or _LIST_END.match(text, loose))
     return None if hides_one or has_strays else len(text), len(text)

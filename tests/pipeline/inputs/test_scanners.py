@@ -141,6 +141,20 @@ def test_a_record_that_may_be_hidden_fails_the_reading_at_the_place(tmp_path):
         outcomes(stored(tmp_path, text))
 
 
+@pytest.mark.parametrize("text", ['[[{"a": 1}, [{"a": 2}], [{"a": 3}]]', '{\n"a": [\n{\n"a": 2\n}'])
+def test_a_record_that_takes_in_the_rest_fails_the_reading(tmp_path, text):
+    with pytest.raises(PerturbError, match="broken in record 1"):
+        outcomes(stored(tmp_path, text))
+
+
+def test_a_broken_object_around_many_records_is_not_one_reject(tmp_path):
+    good, bad = {"messages": ["ok"]}, {"messages": ["HERE"]}
+    wrapped, alone = (json.dumps(one, indent=1) for one in ({"data": [good, bad, good]}, bad))
+    assert outcomes(stored(tmp_path, alone.replace("HERE", '"'))) == ["bad_json"]
+    with pytest.raises(PerturbError, match="broken in record 1"):
+        outcomes(stored(tmp_path, wrapped.replace("HERE", '"')))
+
+
 @pytest.mark.parametrize("length", [8, 50])
 def test_the_reason_names_the_fault(tmp_path, length):
     text = json.dumps([{"a": "é" * length}] * (length // 4), ensure_ascii=False)
