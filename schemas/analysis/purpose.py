@@ -87,6 +87,7 @@ def is_known_write(tool: Tool) -> bool:
     return is_write_verb if tool.read_only is None else not tool.read_only
 
 
+@cached_on_object
 def works_locally(tool: Tool) -> Literal["shell", "files"] | None:
     """What a tool with no service behind it works on, as its parameters tell."""
     names = {" ".join(name_words(name)) for name in tool.properties}
