@@ -12,7 +12,7 @@ import pytest
 
 from perturb.pipeline import open_dataset
 from perturb.transforms import Recipe, load_recipe
-from tests.benchmarks import examples
+from tests.benchmarks import commands, examples
 from tests.commands import run
 from tests.corpora import ROOT
 from tests.pages import API, PAGES, QUICK_START, README, blocks_in, commands_in, prose_of
@@ -65,6 +65,20 @@ def test_an_entry_point_gives_it_a_short_name(tmp_path):
 def test_the_page_of_examples_is_current():
     stored = examples.PAGE.read_text(encoding="utf-8")
     assert stored == examples.page(), "run python -m tests.benchmarks.examples"
+
+
+def test_the_page_of_commands_is_current():
+    stored = commands.PAGE.read_text(encoding="utf-8")
+    assert stored == commands.page(), "run python -m tests.benchmarks.commands"
+
+
+def test_the_page_of_commands_has_every_flag_of_the_help():
+    sections = re.findall(r"^## `(\S+)`\n([^#]*)", prose_of(commands.PAGE), re.MULTILINE)
+    listed = re.findall(r"^  (\S+)", run("--help").partition("Commands:")[2], re.MULTILINE)
+    assert [name for name, _ in sections] == listed != []
+    for name, section in sections:
+        flags = re.findall(r"^  (?:-\w, )?(--[\w-]+)", run(name, "--help"), re.MULTILINE)
+        assert [*re.findall(r"^\| `(?:-\w, )?(--[\w-]+)", section, re.MULTILINE), "--help"] == flags
 
 
 def anchors_of(page):
