@@ -1,8 +1,4 @@
-"""The numbers behind the report's charts.
-
-The page draws them itself: matplotlib's SVG needs inline styles, which the page's policy forbids,
-and would follow neither the dark theme nor the window's width.
-"""
+"""The numbers behind the charts that the report's page draws."""
 
 from collections import Counter
 from itertools import count
