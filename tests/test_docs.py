@@ -10,7 +10,9 @@ from importlib import import_module
 
 import pytest
 
-from perturb.pipeline import open_dataset
+from perturb.pipeline import PythonTools, add_noise, open_dataset
+from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS
+from perturb.pipeline.live.environment import Condition
 from perturb.transforms import Recipe, load_recipe
 from tests.benchmarks import commands, examples
 from tests.commands import run
@@ -60,6 +62,20 @@ def test_an_entry_point_gives_it_a_short_name(tmp_path):
     assert "exclamation" in perturb("transforms", folder=tmp_path)
     perturb("build-dataset", "sample", "--only", "shouting", "-o", "out", folder=tmp_path)
     assert open_dataset(tmp_path / "out").manifest.transforms["shouting"].rows > 80
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+def test_the_example_condition_passes_only_an_agent_that_calls_again(calls, monkeypatch):
+    def get_weather() -> str:
+        return "sunny"
+
+    (example,) = blocks_in(ROOT / "docs" / "maintaining.md", "python")
+    exec(example, names := {"Condition": Condition})
+    monkeypatch.setitem(LIVE_CONDITIONS, "busy", lambda setup: names["Busy"](setup.environment))
+    task = add_noise(PythonTools("How is the weather?", [get_weather], lambda _: True), "busy")
+    for _ in range(calls):
+        task.call("get_weather", {})
+    assert task.succeeded("The weather is sunny.") == (calls == 2)
 
 
 def test_the_page_of_examples_is_current():
