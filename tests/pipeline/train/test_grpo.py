@@ -1,7 +1,7 @@
 """Advantages, mixed rollouts, and GRPO on a tiny model."""
 
 import json
-from itertools import groupby
+from itertools import chain, cycle
 
 import pytest
 
@@ -113,18 +113,23 @@ def test_the_trainer_does_not_pool_clean_and_noisy_rollouts(trainer, monkeypatch
     assert batch_of(trainer)["advantages"].tolist() == pytest.approx(expected, abs=1e-3)
 
 
-def test_only_the_policys_own_tokens_have_loss(trainer):
-    batch, decode, results = batch_of(trainer), trainer.processing_class.decode, []
-    parts = (batch[key].tolist() for key in ("completion_ids", "tool_mask", "completion_mask"))
-    for ids, mask, real in zip(*parts, strict=True):
-        for is_own, span in groupby(range(sum(real)), mask.__getitem__):
-            text = decode([ids[at] for at in span])
-            if is_own:
-                assert "<|im_end|>" not in text[:-1] and not text.startswith("tool\n")
-            else:
-                assert text.startswith("tool\n{") and text.endswith("<|im_end|>agent\n")
-                results.append(text)
-    assert len(results) >= 8  # how many rollouts make a call is the tiny model's luck
+def test_only_the_policys_own_tokens_have_loss(trainer, monkeypatch):
+    tokenizer, rewards = trainer.processing_class, cycle([0, 1])
+    turns = ['@look(key="1")', '@look(key="2")', "It is 7."]
+    drawn = [tokenizer.encode(f"{turn}<|im_end|>", add_special_tokens=False) for turn in turns]
+    script = iter(drawn)
+    monkeypatch.setattr(
+        "perturb.pipeline.train.grpo.Decoder.complete",
+        lambda _, prompts: [next(script)] * len(prompts),
+    )
+    monkeypatch.setattr(  # so that every rollout has an advantage
+        "perturb.pipeline.train.grpo.Rollout.reward", property(lambda _: next(rewards))
+    )
+    rows = list(trainer.rows_in(batch_of(trainer), None))
+    assert len(rows) == 16
+    for row in rows:
+        assert tokenizer.decode(row.tokens).count("<|im_end|>tool\n") == 2
+        assert row.tokens[1:][row.weights != 0].tolist() == [*chain(*drawn)]
 
 
 def test_two_steps_from_the_command_line(caller, tmp_path):
