@@ -7,19 +7,14 @@ from typing import Annotated, Any
 
 import typer
 
-from perturb.pipeline.cli.build_dataset import build_dataset, preview
-from perturb.pipeline.cli.curriculum import curriculum
+from perturb.pipeline.cli.build_dataset import build_dataset, faults, preview
 from perturb.pipeline.cli.evaluate import evaluate
 from perturb.pipeline.cli.export import export
-from perturb.pipeline.cli.faults import faults
+from perturb.pipeline.cli.inspecting import report, transforms, validate
 from perturb.pipeline.cli.mcp import mcp
 from perturb.pipeline.cli.publish import publish
-from perturb.pipeline.cli.report import report
-from perturb.pipeline.cli.sandbox import sandbox
 from perturb.pipeline.cli.terminal import complain
-from perturb.pipeline.cli.train import train
-from perturb.pipeline.cli.transforms import transforms
-from perturb.pipeline.cli.validate import validate
+from perturb.pipeline.cli.train import curriculum, sandbox, train
 from perturb.schemas.errors import PerturbError, UsageError
 
 __all__ = ["main"]

@@ -1,16 +1,19 @@
-"""`perturb train`."""
+"""`perturb train`, and `perturb sandbox` and `perturb curriculum`, which supply its data."""
 
 import os
 import sys
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from perturb.pipeline.cli.options import option, with_flags
-from perturb.pipeline.cli.terminal import progress_bar, say
+from perturb.pipeline.cli.terminal import progress_bar, say, say_table, say_wrapped
 from perturb.pipeline.text import plural, share
+from perturb.pipeline.train.readiness import THRESHOLD
 from perturb.pipeline.train.settings import TrainSettings
+from perturb.schemas.errors import UsageError
 
 _SHOWN = ("loss", "test_loss", "success", "clean_success", "noisy_success", "gap", "share", "level")
 
@@ -76,3 +79,62 @@ def _show(line: dict[str, Any]) -> None:
             * bool(stage["level"])
         )
     sys.stdout.flush()
+
+
+def curriculum(
+    recipe: Annotated[
+        str, typer.Argument(metavar="RECIPE", help="The last round's recipe: a name or a file.")
+    ],
+    evaluation: Annotated[
+        str, typer.Argument(metavar="EVALUATION", help="The JSON file of `perturb evaluate`.")
+    ],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The TOML file to write.")
+    ],
+    threshold: Annotated[
+        float, typer.Option(metavar="GAP", help="A transform rises when its gap is under this.")
+    ] = THRESHOLD,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+) -> None:
+    """Write the next round's recipe from an evaluation's gaps."""
+    from perturb.pipeline.outputs import new_file
+    from perturb.pipeline.train.curriculum import next_recipe
+    from perturb.pipeline.train.recipe_toml import round_toml
+
+    next_round = next_recipe(recipe, evaluation, threshold=threshold)
+    if Path(output).expanduser().resolve() == Path(evaluation).resolve():
+        raise UsageError(f"--output is the evaluation itself, {evaluation}; name another file")
+    with new_file(output, overwrite) as file:
+        file.write(round_toml(next_round).encode())
+    if next_round.decisions:
+        say_table([(one.transform, one.action, one.reason) for one in next_round.decisions], "<<")
+        say()
+    for remark in next_round.remarks:
+        say_wrapped("", remark)
+    say(f"Wrote {output}")
+
+
+def sandbox(
+    output: Annotated[str, typer.Option(metavar="FILE", help="The JSONL file to write.")],
+    tasks: Annotated[int, typer.Option(metavar="N", help="How many trajectories.")] = 6050,
+    size: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="full: 12 tools, 1 to 6 calls. small: 4 tools, 1 or 2 calls."
+        ),
+    ] = "full",
+    domain: Annotated[str, typer.Option(metavar="NAME", help="places or clinic.")] = "places",
+    split: Annotated[
+        str, typer.Option(metavar="NAME", help="The database: train, or test as in evaluation.")
+    ] = "train",
+    seed: Annotated[int, typer.Option(metavar="N", help="Draws the database and the tasks.")] = 0,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+) -> None:
+    """Write clean oracle trajectories from the sandbox, as input for build-dataset."""
+    from perturb.pipeline.sandbox.corpus import write_sandbox_corpus
+
+    options: dict[str, Any] = {"size": size, "domain": domain, "split": split, "seed": seed}
+    lengths = write_sandbox_corpus(output, tasks, overwrite=overwrite, **options)
+    say(f"Wrote {plural(tasks, 'task')} to {output}")
+    rows = [(f"{count:,}", str(calls)) for calls, count in sorted(lengths.items())]
+    say_table([("tasks", "calls"), *rows], ">")

@@ -80,8 +80,8 @@ def case_of(episode: Episode) -> dict[str, Any]:
 
 def ask(client: "ChatClient", case: dict[str, Any]) -> str | None:
     """The model's objection, "" if it has none, or None if it gave no ruling."""
+    from perturb.pipeline.models.endpoint.messages import text_of
     from perturb.pipeline.models.endpoint.replies import Completion
-    from perturb.pipeline.models.endpoint.wire import text_of
 
     answer = client.complete(_question(case))
     said = text_of(answer.message.get("content")) if isinstance(answer, Completion) else ""

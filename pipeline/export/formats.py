@@ -1,5 +1,6 @@
 """How each export format turns a row into records. `--help` imports this, so it stays light."""
 
+import string
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -15,12 +16,15 @@ from perturb.schemas.dialects.writers import (
     write_sharegpt,
     write_tagged_sharegpt,
 )
+from perturb.schemas.identity import stable_hash
 from perturb.schemas.model import Message, Split, Trajectory
 from perturb.schemas.rows import Row, message_dict, tool_dict
 
 Record = dict[str, Any]
 _Writer = Callable[[Trajectory, set[Loss]], Record]
 _ROLES = {"system": "system", "human": "user", "gpt": "assistant", "tool": "user"}
+_ID_ALPHABET = string.ascii_letters + string.digits
+_ID_LENGTH = 9
 
 
 class ExportFormat(Struct, frozen=True):
@@ -120,3 +124,23 @@ FORMATS = {
         _preference, is_table=True, json_columns=("prompt", "chosen", "rejected", "tools")
     ),
 }
+
+
+def with_short_ids(record: Record, row_id: str) -> Record:
+    """Call ids of exactly nine letters and digits, which Mistral's chat templates demand.
+
+    They depend on the row too, so that `call_1` does not become one id that a model memorises.
+    """
+
+    def short(call_id: str) -> str:
+        # 62**9 values: two calls of one row collide about once in 10**16 pairs.
+        number, base = stable_hash(row_id, call_id), len(_ID_ALPHABET)
+        return "".join(_ID_ALPHABET[number // base**place % base] for place in range(_ID_LENGTH))
+
+    def changed(message: Record) -> Record:
+        if calls := message.get("tool_calls"):
+            return message | {"tool_calls": [call | {"id": short(call["id"])} for call in calls]}
+        answered = message.get("tool_call_id")
+        return message | {"tool_call_id": short(answered)} if answered else message
+
+    return {k: [*map(changed, v)] if isinstance(v, list) else v for k, v in record.items()}

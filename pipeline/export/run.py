@@ -11,9 +11,8 @@ from msgspec import Struct, field
 
 from perturb.pipeline.dataset.manifest import has_manifest
 from perturb.pipeline.dataset.reading import open_dataset
-from perturb.pipeline.export.call_ids import with_short_ids
 from perturb.pipeline.export.files import SUFFIXES, write_records
-from perturb.pipeline.export.formats import FORMATS, ExportFormat, Record
+from perturb.pipeline.export.formats import FORMATS, ExportFormat, Record, with_short_ids
 from perturb.pipeline.outputs import check_free, new_file
 from perturb.pipeline.storage import Folder, Location, explaining
 from perturb.schemas import jsontext

@@ -7,8 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from msgspec.structs import replace
 
 from perturb.pipeline.live.environment import Condition, Environment, InvalidCall, OffLog
-from perturb.pipeline.models.malformed import MALFORMED
-from perturb.pipeline.models.turns import NoReply, TurnsLost, is_cut
+from perturb.pipeline.models.turns import MALFORMED, NoReply, TurnsLost, is_cut
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import fits_schema
 from perturb.schemas.analysis.purpose import purpose

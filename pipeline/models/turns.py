@@ -1,14 +1,16 @@
-"""An agent's turn with what only a live model has."""
+"""An agent's turn with what only a live model has: it may be cut, lost or malformed."""
 
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from perturb.schemas import jsontext
 from perturb.schemas.errors import PerturbError
-from perturb.schemas.model import Message
+from perturb.schemas.model import Message, ToolCall
 
 Cause = Literal["content_filter", "server_error"]
+MALFORMED = "malformed_call"
 
 
 class LiveTurn(Message, frozen=True):
@@ -48,3 +50,21 @@ def live_turn(turn: Message, cut: bool, echoes: tuple[dict[str, Any], ...] = ())
     if not cut and not any(echoes):
         return turn
     return LiveTurn(**asdict(turn), is_cut=cut, echoes=echoes)
+
+
+def malformed_call(text: str) -> ToolCall:
+    """Stands for a call that cannot be read, so that it is answered and scored like any other."""
+    return ToolCall("", MALFORMED, {"text": text})
+
+
+def read_call(function: Any, text: str) -> ToolCall:
+    """`function` is what `text` was parsed to: a name and its arguments, if all went well."""
+    fields = function if isinstance(function, dict) else {}
+    name, arguments = fields.get("name"), fields.get("arguments", {})
+    if not (name and isinstance(name, str) and isinstance(arguments, dict)):
+        return malformed_call(text)
+    try:
+        jsontext.utf8([name, arguments])  # half an emoji or a huge number could not be stored
+    except TypeError:
+        return malformed_call(text)
+    return ToolCall("", name, arguments)

@@ -19,8 +19,8 @@ from perturb.pipeline.dataset.manifest import (
 )
 from perturb.pipeline.dataset.privacy import has_query, public_manifest
 from perturb.pipeline.dataset.validation import validate_dataset
+from perturb.pipeline.publish.private_values import require_nothing_private
 from perturb.pipeline.publish.repository import Repository, RepositoryState
-from perturb.pipeline.publish.screening import require_nothing_private
 from perturb.pipeline.quiet import quiet_logger
 from perturb.pipeline.storage import Folder, Location, explaining
 from perturb.pipeline.text import plural

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from perturb.pipeline.redaction.decoding import decoded
-from perturb.pipeline.redaction.forms import prefix_of, ruled_values, tokens
 from perturb.pipeline.redaction.named import kind_of, kinds_by_name, named_values, names_in
-from perturb.pipeline.redaction.screen import TOKEN, marked_words
+from perturb.pipeline.redaction.prefilter import TOKEN, marked_words
 from perturb.pipeline.redaction.secrecy import fits, is_complex, is_random, pattern
+from perturb.pipeline.redaction.unnamed import prefix_of, ruled_values, tokens
 
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
 _ASKING = re.compile(r"[^.!?。？]*+[?？]")
@@ -29,7 +29,7 @@ def suspects(texts: Sequence[str]) -> dict[str, set[str]]:
 
 
 def find_credentials(text: str, marks: set[str] | None = None) -> list[str]:
-    """The decoded values, in a fixed order. `marks` are the screen's, if it has seen the text."""
+    """The decoded values, in a fixed order. `marks` are the prefilter's, if it saw the text."""
     if not (marks := marks or _marks_in(text)):
         return []
     found: list[str] = []
@@ -40,7 +40,11 @@ def find_credentials(text: str, marks: set[str] | None = None) -> list[str]:
         named = named_values(reading, sorted(marks & kinds_by_name().keys()))
         found += (*shaped, *(value for value in named if value.partition("/")[0] not in shaped))
         found += ruled_values(reading, marks)
-    found += filter(_hides_one, _BASE64.findall(text)) if "base" in marks and "base64" in text.lower() else ()
+    found += (
+        filter(_hides_one, _BASE64.findall(text))
+        if "base" in marks and "base64" in text.lower()
+        else ()
+    )
     found += [password for value in found for password in _basic_password(value)]
     return [core for core in dict.fromkeys(map(_core, found)) if len(core) > 2]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 from perturb.pipeline.redaction.decoding import Edit, decoded, edited
-from perturb.pipeline.redaction.finding import Finding, is_labelled, pattern_for
+from perturb.pipeline.redaction.personal_data import Finding, is_labelled, pattern_for
 from perturb.pipeline.redaction.stand_ins import LONG, NUMBERS, StandIn, spellings, stand_in
 
 _TRIES = 20

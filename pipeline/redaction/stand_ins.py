@@ -9,8 +9,8 @@ from functools import cache
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
-from perturb.pipeline.redaction.finding import Finding, is_luhn, pattern_for
-from perturb.pipeline.redaction.forms import prefix_of
+from perturb.pipeline.redaction.personal_data import Finding, is_luhn, pattern_for
+from perturb.pipeline.redaction.unnamed import prefix_of
 
 if TYPE_CHECKING:
     from faker import Faker

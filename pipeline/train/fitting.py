@@ -17,7 +17,7 @@ from perturb.pipeline.train.run_folder import SAVED_WHOLE, RunFolder
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.rows import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
-from perturb.pipeline.train.trainable import compile_layers
+from perturb.pipeline.train.weights import compile_layers
 from perturb.schemas.errors import PerturbError, UsageError, unknown_choice
 
 Report = Callable[[dict[str, Any]], None]

@@ -17,7 +17,6 @@ from perturb.pipeline.models.local.chat import OFFER, Chat
 from perturb.pipeline.models.local.decoding import Decoder
 from perturb.pipeline.models.local.loading import context_length
 from perturb.pipeline.models.local.parsing import TurnReader
-from perturb.pipeline.train.advantages import advantages
 from perturb.pipeline.train.fitting import (
     Report,
     common_arguments,
@@ -26,13 +25,13 @@ from perturb.pipeline.train.fitting import (
     prepared,
     use_one_device,
 )
-from perturb.pipeline.train.rollout_noise import RolloutNoise, TaskSuccesses, noise_met
+from perturb.pipeline.train.rollout_noise import RolloutNoise, TaskSuccesses, advantages, noise_met
 from perturb.pipeline.train.rollouts import Rollout, play_out
 from perturb.pipeline.train.run_folder import RunFolder
 from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings
 from perturb.pipeline.train.step.rows import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
-from perturb.pipeline.train.trainable import load_for_training
+from perturb.pipeline.train.weights import load_for_training
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
 

@@ -1,9 +1,10 @@
-"""Decides which rollouts of a task are noisy, and feeds their results to the scheduler."""
+"""Decides which rollouts of a task are noisy, and gives their advantages and their gaps."""
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from random import Random
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS, NOISES, add_noise
@@ -17,6 +18,7 @@ from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings
 Noise = tuple[str, int]  # its name and level
 _FIXED_SHARES = {"none": 0.0, "fixed": CAP, "all": 1.0}
 _WINDOW, _SHORT_WINDOW = 256, 64
+_EPSILON = 1e-4  # as in TRL, so that the arm without noise is plain GRPO
 
 
 class TaskSuccesses(NamedTuple):
@@ -95,3 +97,22 @@ def noise_met(set_up: Sequence[tuple[Environment, Noise | None]]) -> list[Noise 
     """
     struck = any(noise and isinstance(one, Condition) and one.touched for one, noise in set_up)
     return [noise if struck else None for _, noise in set_up]
+
+
+def advantages(rewards: Sequence[float], groups: Sequence[Hashable]) -> list[float]:
+    """Each reward less its group's mean, over the group's sample deviation. 0 in a group of one.
+
+    In NoisyAgent, a rollout's group holds only those of its task that were as clean or as noisy.
+    """
+    members: defaultdict[Hashable, list[float]] = defaultdict(list)
+    for reward, group in zip(rewards, groups, strict=True):
+        members[group].append(reward)
+    scales = {
+        group: (fmean(own), stdev(own) + _EPSILON)
+        for group, own in members.items()
+        if len(set(own)) > 1
+    }
+    return [
+        (reward - scales[group][0]) / scales[group][1] if group in scales else 0.0
+        for reward, group in zip(rewards, groups, strict=True)
+    ]

@@ -9,6 +9,8 @@ from random import Random
 from perturb.schemas.errors import UsageError
 from perturb.transforms.stages import Stage
 
+_BATCHES_A_POOL = 32
+
 
 def staged_rows(
     levels: Sequence[int], stages: Sequence[Stage], total: int, seed: int
@@ -60,3 +62,22 @@ def _sizes(stages: Sequence[Stage], total: int) -> list[int]:
 def _least_used(pool: list[int], count: int, uses: Counter[int], rng: Random) -> list[int]:
     """Goes round the whole pool, so that a few new rows are not drilled until they catch up."""
     return list(islice(cycle(sorted(rng.sample(pool, len(pool)), key=uses.__getitem__)), count))
+
+
+def grouped_by_length(
+    rows: Sequence[int], lengths: Sequence[int], batch_size: int, rng: Random
+) -> list[int]:
+    """A batch then needs little padding. Perturbed rows are longer, so batches are shuffled again.
+
+    Transformers' `group_by_length` shuffles the whole run, which would undo the stages' order.
+    """
+    order: list[int] = []
+    pool_size = batch_size * _BATCHES_A_POOL
+    for start in range(0, len(rows), pool_size):
+        pool = rows[start : start + pool_size]
+        whole = len(pool) - len(pool) % batch_size
+        ranked = sorted(pool[:whole], key=lengths.__getitem__)
+        batches = [ranked[at : at + batch_size] for at in range(0, whole, batch_size)]
+        rng.shuffle(batches)
+        order += [*(row for batch in batches for row in batch), *pool[whole:]]
+    return order

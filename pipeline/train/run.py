@@ -65,7 +65,7 @@ def train_model(
         return summary
     if not folder.merged.exists() and os.environ.get("RANK", "0") == "0":
         require_train_extra("merging")
-        from perturb.pipeline.train.merging import save_merged
+        from perturb.pipeline.train.weights import save_merged
 
         gc.collect()  # the trainer's copy of the model
         save_merged(folder.path, folder.merged)

@@ -15,16 +15,15 @@ from trl import SFTConfig, SFTTrainer
 from perturb.pipeline.dataset.reading import Dataset
 from perturb.pipeline.models.local.chat import Chat
 from perturb.pipeline.models.local.loading import context_length
-from perturb.pipeline.train.batching import grouped_by_length
 from perturb.pipeline.train.encoding import NO_LOSS
 from perturb.pipeline.train.examples import held_out, write_examples
 from perturb.pipeline.train.fitting import Report, common_arguments, fit, prepared, use_one_device
-from perturb.pipeline.train.row_order import staged_rows
+from perturb.pipeline.train.row_order import grouped_by_length, staged_rows
 from perturb.pipeline.train.run_folder import RunFolder
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.rows import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
-from perturb.pipeline.train.trainable import load_for_training
+from perturb.pipeline.train.weights import load_for_training
 from perturb.transforms.stages import read_stages
 
 _LEAST_TESTS, _ROWS_A_TEST = 32, 40  # one test row for every 40 that are trained on

@@ -17,7 +17,7 @@ from perturb.pipeline.building.block import records_in
 from perturb.pipeline.building.settings import resolve_settings
 from perturb.pipeline.inputs.files import Span
 from perturb.pipeline.inputs.pieces import read_pieces
-from perturb.pipeline.redaction.finding import find_private
+from perturb.pipeline.redaction.personal_data import find_private
 from perturb.pipeline.redaction.redactor import Redactor, credentials_in, texts_of
 from perturb.schemas.rows import message_dict, tool_dict
 from tests.benchmarks.corpora import available, sources

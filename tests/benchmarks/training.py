@@ -23,13 +23,12 @@ from perturb.pipeline import open_dataset
 from perturb.pipeline.models.local.chat import Chat
 from perturb.pipeline.models.local.decoding import Decoder
 from perturb.pipeline.models.local.loading import load_for_inference, load_tokenizer, uses_bf16
-from perturb.pipeline.train.batching import grouped_by_length
 from perturb.pipeline.train.encoding import NO_LOSS, encode_row
+from perturb.pipeline.train.row_order import grouped_by_length
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.learner import Learner
-from perturb.pipeline.train.step.planning import Batch, starts
-from perturb.pipeline.train.step.rows import Row
-from perturb.pipeline.train.trainable import compile_layers, load_for_training
+from perturb.pipeline.train.step.planning import Batch, Row, starts
+from perturb.pipeline.train.weights import compile_layers, load_for_training
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BATCH = 2

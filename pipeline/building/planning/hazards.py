@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from perturb.pipeline.inputs.files import MB
-from perturb.pipeline.redaction.finding import find_private, pattern_for
+from perturb.pipeline.redaction.personal_data import find_private, pattern_for
 from perturb.pipeline.redaction.redactor import texts_of
 from perturb.pipeline.text import plural
 from perturb.schemas.model import Source

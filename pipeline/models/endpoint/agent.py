@@ -12,11 +12,10 @@ from perturb.pipeline.models.endpoint.client import (
     ChatClient,
     side_by_side,
 )
+from perturb.pipeline.models.endpoint.messages import echoes_of, read_turn, request_body
 from perturb.pipeline.models.endpoint.replies import UNPARSED_CALL, Completion
 from perturb.pipeline.models.endpoint.tool_names import ToolNames
-from perturb.pipeline.models.endpoint.wire import echoes_of, read_turn, request_body
-from perturb.pipeline.models.malformed import malformed_call
-from perturb.pipeline.models.turns import NoReply, TurnsLost, live_turn
+from perturb.pipeline.models.turns import NoReply, TurnsLost, live_turn, malformed_call
 from perturb.pipeline.text import plural
 from perturb.schemas.dialects.cut_replies import is_limit
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory

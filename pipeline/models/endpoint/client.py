@@ -17,10 +17,10 @@ from openai.lib import rate_limit_retry_budget
 
 from perturb.pipeline.models.endpoint.address import RESPONSES, beside
 from perturb.pipeline.models.endpoint.connection import Connection, OversizedReply
+from perturb.pipeline.models.endpoint.context_window import Window
 from perturb.pipeline.models.endpoint.key import ApiKey
 from perturb.pipeline.models.endpoint.replies import Completion, Rejection
 from perturb.pipeline.models.endpoint.responses import as_request
-from perturb.pipeline.models.endpoint.window import Window
 from perturb.pipeline.text import printable
 from perturb.schemas.errors import PerturbError, UsageError
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from perturb.pipeline.models.local.chat import Chat
 from perturb.pipeline.models.local.templates import without_prefaces
-from perturb.pipeline.models.malformed import malformed_call, read_call
+from perturb.pipeline.models.turns import malformed_call, read_call
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
 from perturb.schemas.model import Message, Tool, ToolCall

@@ -9,7 +9,7 @@ import pytest
 from perturb.pipeline import evaluate_agent, read_evaluation
 from perturb.pipeline.evaluate.metrics import score, wilson
 from perturb.pipeline.live.verdict import Verdict
-from perturb.pipeline.models.malformed import malformed_call
+from perturb.pipeline.models.turns import malformed_call
 from perturb.pipeline.sandbox.conditions.catalogue import CONDITIONS, cases
 from perturb.pipeline.sandbox.scripted import Oracle
 from perturb.schemas.model import Message, Trajectory

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from perturb.pipeline import build_dataset, open_dataset
 from perturb.pipeline.evaluate.next_action import judge, probes, row_probes
 from perturb.pipeline.evaluate.run import evaluate_agent
-from perturb.pipeline.models.malformed import malformed_call
+from perturb.pipeline.models.turns import malformed_call
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, Perturbation, Tool, ToolCall, Trajectory
 from perturb.schemas.rows import Row

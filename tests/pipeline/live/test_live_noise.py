@@ -10,7 +10,7 @@ from perturb.pipeline import PythonTools, add_noise
 from perturb.pipeline.live.conditions.catalogue import NOISES
 from perturb.pipeline.live.episode import Episode, play, step_limit
 from perturb.pipeline.live.verdict import verdict_on
-from perturb.pipeline.models.malformed import malformed_call
+from perturb.pipeline.models.turns import malformed_call
 from perturb.pipeline.sandbox.scripted import Blind, Oracle
 from perturb.pipeline.sandbox.tasks import draw_tasks
 from perturb.pipeline.sandbox.world import Sandbox

@@ -11,7 +11,7 @@ from perturb.pipeline.live.environment import Environment
 from perturb.pipeline.live.episode import Episode, play
 from perturb.pipeline.models.endpoint.agent import EndpointAgent
 from perturb.pipeline.models.endpoint.key import ApiKey
-from perturb.pipeline.models.malformed import MALFORMED
+from perturb.pipeline.models.turns import MALFORMED
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from tests.pipeline.rewrite.stand_in import Answer, completion

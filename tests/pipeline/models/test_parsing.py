@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perturb.pipeline.models.local.parsing import read_compact, read_tagged
-from perturb.pipeline.models.malformed import MALFORMED
+from perturb.pipeline.models.turns import MALFORMED
 
 
 def calls_of(turn):

@@ -9,8 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from perturb.pipeline.models.endpoint.tool_names import ToolNames
-from perturb.pipeline.models.malformed import MALFORMED
-from perturb.pipeline.models.turns import TurnsLost, is_cut
+from perturb.pipeline.models.turns import MALFORMED, TurnsLost, is_cut
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from tests.pipeline.models.test_endpoint_agent import FINE, calling, dialogue, request_in

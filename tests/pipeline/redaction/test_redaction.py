@@ -9,7 +9,7 @@ from stdnum import iban, luhn
 
 from perturb.pipeline import build_dataset, validate_dataset
 from perturb.pipeline.redaction.credentials import find_credentials
-from perturb.pipeline.redaction.finding import Finding, find_private
+from perturb.pipeline.redaction.personal_data import Finding, find_private
 from perturb.pipeline.redaction.redactor import Redactor
 from perturb.pipeline.redaction.stand_ins import is_stand_in
 from tests.benchmarks.redaction import false_alarms, leaks, planted

@@ -10,9 +10,8 @@ from perturb.pipeline.live.episode import play
 from perturb.pipeline.live.replay.scripted import blind
 from perturb.pipeline.sandbox.tasks import task_numbered
 from perturb.pipeline.sandbox.world import Sandbox
-from perturb.pipeline.train.advantages import advantages
 from perturb.pipeline.train.environments import environments_named
-from perturb.pipeline.train.rollout_noise import RolloutNoise, TaskSuccesses, noise_met
+from perturb.pipeline.train.rollout_noise import RolloutNoise, TaskSuccesses, advantages, noise_met
 from perturb.pipeline.train.settings import resolve_settings
 from tests.commands import run
 from tests.pipeline.train.support import Stop, largest_difference, stop_at

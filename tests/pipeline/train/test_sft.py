@@ -13,7 +13,7 @@ from random import Random
 import pytest
 
 from perturb.pipeline import build_dataset, open_dataset, read_evaluation, train_model
-from perturb.pipeline.train.batching import grouped_by_length
+from perturb.pipeline.train.row_order import grouped_by_length
 from perturb.pipeline.train.settings import resolve_settings
 from perturb.transforms import Recipe
 from tests.commands import run

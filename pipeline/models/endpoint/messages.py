@@ -5,8 +5,7 @@ from itertools import count
 from typing import Any
 
 from perturb.pipeline.models.endpoint.responses import ITEMS
-from perturb.pipeline.models.malformed import read_call
-from perturb.pipeline.models.turns import LiveTurn
+from perturb.pipeline.models.turns import LiveTurn, read_call
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.writers.openai import api_tool
 from perturb.schemas.model import Message, ToolCall, Trajectory

@@ -10,8 +10,8 @@ from functools import cache
 from itertools import filterfalse
 
 from perturb.pipeline.redaction.decoding import decoded
-from perturb.pipeline.redaction.forms import rules, tokens
 from perturb.pipeline.redaction.named import kinds_by_name, names_in
+from perturb.pipeline.redaction.unnamed import rules, tokens
 
 TOKEN = "a token's shape"
 # Ids that differ only in their digits are one word.

@@ -1,12 +1,15 @@
-"""Loads the model to train, with all its weights learning or with LoRA."""
+"""Loads the model to train, whole or with LoRA, and saves an adapter merged with its base."""
 
+import shutil
+from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import set_seed
+from transformers import GenerationConfig, set_seed
 
-from perturb.pipeline.models.local.loading import load_model, uses_bf16
+from perturb.pipeline.models.local.loading import load_model, load_tokenizer, uses_bf16
+from perturb.pipeline.storage import explaining
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.schemas.errors import UsageError
 
@@ -38,3 +41,18 @@ def load_for_training(settings: TrainSettings) -> Any:
     elif (rank := model.peft_config["default"].r) != settings.lora_rank:
         raise UsageError(f"the adapter {settings.model} has rank {rank}; give that as --lora-rank")
     return model
+
+
+def save_merged(adapter: Path, merged: Path) -> None:
+    """On the CPU, in the base's own precision. The folder appears only once it is whole."""
+    model = load_model(str(adapter), "auto").merge_and_unload(safe_merge=True)
+    tokenizer = load_tokenizer(str(adapter))
+    # The template's end token may not be the base's, and servers read it from any of these files.
+    model.generation_config = GenerationConfig.from_pretrained(adapter)
+    model.config.get_text_config().eos_token_id = model.generation_config.eos_token_id
+    partial = merged.with_name(f".{merged.name}.partial")
+    with explaining(f"write {merged}"):
+        shutil.rmtree(partial, ignore_errors=True)
+        model.save_pretrained(partial)
+        tokenizer.save_pretrained(partial)
+        partial.rename(merged)

@@ -6,7 +6,7 @@ from itertools import islice
 from perturb.pipeline.dataset.manifest import MANIFEST, Manifest, encode_manifest
 from perturb.pipeline.dataset.privacy import public_manifest
 from perturb.pipeline.dataset.reading import Dataset
-from perturb.pipeline.redaction.finding import Finding, find_private
+from perturb.pipeline.redaction.personal_data import Finding, find_private
 from perturb.pipeline.redaction.redactor import credentials_in, texts_of
 from perturb.pipeline.redaction.stand_ins import is_stand_in
 from perturb.pipeline.storage import Folder
