@@ -135,5 +135,7 @@ def _broken_end(text: str, start: int, fault: int, opening: str) -> tuple[int | 
         at, faults = (end, faults) if is_whole else (begin + 1, faults + 1)
     if faults == _MOST_FAULTS:
         return None, seen
-    hides_one = loose is not None and (is_alike or loose > fault or _LIST_END.match(text, loose))
+    hides_one = loose is not None and (
+        is_alike or loose > fault or bool(_LIST_END.match(text, loose))
+    )
     return None if hides_one or has_strays else len(text), len(text)

@@ -80,8 +80,8 @@ def main():
         plain, packed = corpus("zava", size), scratch / "zava.jsonl.gz"
         packed.write_bytes(gzip.compress(plain.read_bytes(), 6))
         compare(f"Zava, {size} MB", both(plain) | {"gzip": (packed, new)}, 2, output)
-        compare(f"tau-bench, {size} MB", both(corpus("tau", size)), 1, output)
-        compare(f"Zava, {3 * size} MB", both(corpus("zava", 3 * size)), 1, output)
+        compare(f"tau-bench, {size / 2:g} MB", both(corpus("tau", size / 2)), 1, output)
+        compare(f"Zava, {2.5 * size:g} MB", both(corpus("zava", 2.5 * size)), 1, output)
 
 
 if __name__ == "__main__":

@@ -123,7 +123,7 @@ def test_full_disk(machine, last_words, source, out, tmp_path, undisturbed):
     """The disk is a tmpfs that only the build sees. What it held is copied out at the end."""
     (disk := tmp_path / "disk").mkdir()
     private = "unshare", "--map-root-user", "--mount", "sh", "-c"
-    mount = f"mount -t tmpfs -o size=128k tmpfs {disk}"
+    mount = f"mount -t tmpfs -o size=96k tmpfs {disk}"
     if not shutil.which("unshare") or subprocess.run([*private, mount]).returncode:
         pytest.skip("cannot mount a tmpfs")
     script = f'{mount}; "$@"; status=$?; cp -r {disk}/out {out}; exit $status'
