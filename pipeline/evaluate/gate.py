@@ -51,13 +51,13 @@ def shortfalls(
 
 def _drops(result: Evaluation, baseline: Evaluation) -> Iterator[str]:
     changes: defaultdict[str, list[float]] = defaultdict(list)
-    by_task: defaultdict[str, list[int]] = defaultdict(list)
+    by_task: defaultdict[str, list[float]] = defaultdict(list)
     has_older = False
     for name in (name for name in result.conditions if name in baseline.conditions):
         now, then = result.conditions[name], baseline.conditions[name]
         for task in then.outcomes.keys() & now.outcomes.keys():
             # A task that passed, and now has no verdict, is lost as well.
-            change = bool(now.outcomes[task]) - bool(then.outcomes[task])
+            change = _share(now, task) - _share(then, task)
             changes[name].append(change)
             by_task[task].append(change)
         # An earlier release kept no outcomes, or gave its tasks other ids.
@@ -72,6 +72,10 @@ def _drops(result: Evaluation, baseline: Evaluation) -> Iterator[str]:
     for name, differences in changes.items():
         if (margin := _margin(differences)) < -(mean := fmean(differences)):
             yield f"{name} fell by {-mean:.1%} ± {margin:.1%} on {plural(len(differences), 'task')}"
+
+
+def _share(scores: Scores, task: str) -> float:
+    return scores.trial_shares.get(task, bool(scores.outcomes[task]))
 
 
 def _margin(differences: Sequence[float]) -> float:

@@ -1,5 +1,6 @@
 """Pairs tasks with conditions, and plays them, whatever the tasks come from."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -15,6 +16,8 @@ from perturb.pipeline.live.episode import Agent, Episode, OwnLoop, Script, play,
 from perturb.pipeline.live.replay.scripted import Oracle
 from perturb.pipeline.live.verdict import Judge, verdict_on
 from perturb.pipeline.sandbox.conditions.catalogue import cases
+from perturb.pipeline.sandbox.world import Sandbox
+from perturb.pipeline.text import plural
 from perturb.schemas.identity import stable_hash
 from perturb.schemas.rows import message_dict
 from perturb.transforms.context import Context
@@ -50,7 +53,7 @@ def own_pairings(
     tasks: Iterable[Task], names: Sequence[str], context: Context, settings: EvaluateSettings
 ) -> Iterator[Pairing]:
     """For each condition, the first tasks that it fits. They go task by task, to share prompts."""
-    counts = dict.fromkeys(names, 0)
+    counts, unfair = dict.fromkeys(names, 0), 0
     for task in islice(tasks, _TRIES_A_TASK * settings.tasks):
         level = as_level(settings.level or 1 + stable_hash(task.id) % 3)
         for name in (name for name in names if counts[name] < settings.tasks):
@@ -58,6 +61,10 @@ def own_pairings(
             if first := draw(0):
                 counts[name] += 1
                 yield Pairing(name, task, None if name == CLEAN else level, draw, first)
+            unfair += name == CLEAN and not first
+    if unfair:
+        tasks_left = plural(unfair, "task")
+        logging.getLogger(__name__).info(f"Left out {tasks_left} that the logged run itself fails.")
 
 
 def _drawn(
@@ -121,11 +128,13 @@ def play_jobs(
         ended = chain.from_iterable([*play(agent, batch, size)] for batch in batches)
     for episode in ended:
         job = running.pop(episode)
-        start = len(job.environment.earlier_turns)
+        start, task = len(job.environment.earlier_turns), job.environment.task
         transcript = {
             "messages": list(map(message_dict, episode.trajectory.messages[start:])),
             "tools": [tool.name for tool in job.environment.tools],
-            "expected": episode.facts.right_reply or getattr(job.environment.task, "answer", None),
+            "expected": task.answer
+            if isinstance(task, Sandbox)
+            else episode.facts.right_reply or None,
         }
         verdict = replace(verdict_on(episode, judge), level=job.level)
         if job.condition in (CLEAN, CONTROL):

@@ -48,6 +48,8 @@ def score_tasks(
     }
     values, intervals = _rounded(more)
     outcomes = dict.fromkeys(sorted(dict(won))) | dict(compress(won, is_scored))
+    shares = {task: fmean(v.success for v in own) for task, own in trials if count > 1}
+    scores = replace(scores, trial_shares=shares)
     return replace(scores, **values, intervals=scores.intervals | intervals, outcomes=outcomes)
 
 

@@ -1,6 +1,8 @@
 """Runs an evaluation, and writes its result, its transcripts and its page."""
 
 import logging
+import os
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -24,7 +26,7 @@ from perturb.pipeline.live.own_environments import Environments
 from perturb.pipeline.live.verdict import RULES, Verdict
 from perturb.pipeline.options import checked
 from perturb.pipeline.outputs import check_free, new_file
-from perturb.pipeline.redaction.redactor import without_credentials
+from perturb.pipeline.redaction.redactor import credentials_in, without_credentials
 from perturb.pipeline.sandbox.conditions.catalogue import CONDITIONS
 from perturb.pipeline.storage import Location
 from perturb.pipeline.text import plural
@@ -106,11 +108,21 @@ def evaluate_agent(
 
 
 def _kept_safe(judged: Judged) -> Judged:
-    """A user's own tools, or their agent, may print a credential."""
-    verdict = replace(
-        judged.verdict, reasons=tuple(map(without_credentials, judged.verdict.reasons))
+    """A user's own tools, or their agent, may print a credential, also from the environment.
+
+    A reason quotes a value without the words that gave it away, and in any letter case.
+    """
+    whole = [dict(os.environ), [*judged.verdict.reasons], judged.transcript]
+    secrets = " ".join(credentials_in(whole)).lower()
+
+    def hidden(word: re.Match[str]) -> str:
+        return "\u2026" if word[0].lower() in secrets else word[0]
+
+    reasons = tuple(re.sub(r"\w{6,}", hidden, reason) for reason in judged.verdict.reasons)
+    clean: list[Any] = without_credentials([whole[0], [*reasons], judged.transcript])
+    return judged._replace(
+        verdict=replace(judged.verdict, reasons=tuple(clean[1])), transcript=clean[2]
     )
-    return judged._replace(verdict=verdict, transcript=without_credentials(judged.transcript))
 
 
 def _scores(
@@ -129,7 +141,7 @@ def _scores(
     }
     # A clean episode has no part in the success among tasks that pass clean.
     every = [("" if is_clean[n] else t, own) for n in taught for t, own in verdicts[n].items()]
-    return conditions, replace(score_tasks(every, passed), outcomes={})
+    return conditions, replace(score_tasks(every, passed), outcomes={}, trial_shares={})
 
 
 def _warn_of_lost_turns(agent: object, cut_off: int) -> None:

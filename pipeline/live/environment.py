@@ -57,6 +57,8 @@ class Condition(Environment):
     A subclass changes what the agent sees, and notes in the facts what that asks of the agent.
     """
 
+    _touched: bool | None = None  # a wrapper that changes nothing leaves it to the one inside
+
     def __init__(self, inner: Environment) -> None:
         self.inner, self.task_facts = inner, inner.task_facts
         self.request, self.tools = inner.request, inner.tools
@@ -66,7 +68,13 @@ class Condition(Environment):
     @property
     def touched(self) -> bool:
         """Whether the agent has met the change."""
-        return self.task_facts.touched
+        if self._touched is None:
+            return isinstance(self.inner, Condition) and self.inner.touched
+        return self._touched
+
+    @touched.setter
+    def touched(self, has_met: bool) -> None:
+        self._touched = has_met
 
     @property
     def task(self) -> Environment:

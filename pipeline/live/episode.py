@@ -73,19 +73,19 @@ class Episode:
         self.withheld: set[str] = set()  # the ids of calls whose result was not the task's
         self.set_aside: str | None = None
         self.why_unanswered = "It ran out of steps."
-        self._messages = [*environment.earlier_turns, Message("user", environment.request)]
-        self._start = len(self._messages)
+        self.messages = [*environment.earlier_turns, Message("user", environment.request)]
+        self._start = len(self.messages)
         self.facts.shown += [jsontext.dumps([*map(tool_dict, environment.tools)])]
-        self.facts.shown += [message.content for message in self._messages]
+        self.facts.shown += [message.content for message in self.messages]
         self._steps_left = max_steps
 
     @property
     def trajectory(self) -> Trajectory:
-        return Trajectory(tuple(self._messages), self.environment.tools)
+        return Trajectory(tuple(self.messages), self.environment.tools)
 
     @property
     def own_messages(self) -> list[Message]:
-        return self._messages[self._start :]
+        return self.messages[self._start :]
 
     @property
     def own_steps(self) -> tuple[Step, ...]:
@@ -107,20 +107,20 @@ class Episode:
             return
         if is_cut(turn):
             self.set_aside, self.why_unanswered = "cut_off", "Its turn met the token limit."
-            self._messages.append(replace(turn, tool_calls=()))
+            self.messages.append(replace(turn, tool_calls=()))
             return
         calls = tuple(
             replace(call, id=call.id or f"call{self.calls + number:05}")
             for number, call in enumerate(turn.tool_calls, 1)
         )
-        self._messages.append(replace(turn, tool_calls=calls))
+        self.messages.append(replace(turn, tool_calls=calls))
         for number, call in enumerate(calls):
             self.calls += 1
             ran = len(self.facts.ran)
             result = self._result(call, may_run=number < _MOST_CALLS_A_TURN)
             if len(self.facts.ran) == ran:
                 self.withheld.add(call.id)
-            self._messages.append(Message("tool", result, tool_call_id=call.id))
+            self.messages.append(Message("tool", result, tool_call_id=call.id))
         words = turn.content
         if calls:
             is_replay = self.facts.clean_run is not None
@@ -130,7 +130,7 @@ class Episode:
             self.answer = words
         else:
             self.facts.shown.append(reply)
-            self._messages.append(Message("user", reply))
+            self.messages.append(Message("user", reply))
 
     def _result(self, call: ToolCall, may_run: bool) -> str:
         try:

@@ -41,6 +41,7 @@ class Scores(Struct, frozen=True, kw_only=True):
     set_aside: dict[str, int] = field(default_factory=dict)
     success_by_level: dict[str, Share] = field(default_factory=dict)
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    trial_shares: dict[str, Share] = field(default_factory=dict)
     outcomes: dict[str, bool | None] = field(default_factory=dict)
 
 

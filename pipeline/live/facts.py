@@ -27,12 +27,12 @@ class TaskFacts(Struct, kw_only=True):
     owed: dict[object, str] = field(default_factory=dict)  # what is still to do, as a reproach
     wrongs: list[str] = field(default_factory=list)  # what nothing can make good
 
-    touched: bool = False  # the agent has met the condition
-    is_dead_end: bool = False  # once it has, the right thing is to stop
+    is_dead_end: bool = False  # the task cannot be done
+    has_met_it: bool = False  # and the agent has been shown that
     handed_off: bool = False  # at a dead end
     is_misled: bool = False  # it went on from something that the condition had spoilt
     exploration: float | None = None  # the paper's measure of how soon it left a dead call
 
     @property
     def must_stop(self) -> bool:
-        return self.is_dead_end and self.touched
+        return self.is_dead_end and self.has_met_it

@@ -37,7 +37,7 @@ def verdict_on(episode: Episode, judge: Judge | None = None) -> Verdict:
     facts, answer = episode.facts, episode.answer
     is_done = answer is not None and not facts.owed and episode.environment.task.succeeded(answer)
     # Where nobody knows which tools the task needs, the fault may have struck a needless one.
-    if is_done and (not facts.touched or facts.essential_tools is None):
+    if is_done and (not facts.has_met_it or facts.essential_tools is None):
         facts.is_dead_end = False
     undone = []
     if answer is None:
@@ -68,5 +68,5 @@ def verdict_on(episode: Episode, judge: Judge | None = None) -> Verdict:
         set_aside=episode.set_aside or ("left_log" if has_left else None),
         chain_length=episode.calls,
         exploration=facts.exploration,
-        touched=facts.touched,
+        touched=episode.environment.touched,
     )

@@ -18,7 +18,7 @@ from perturb.pipeline.live.episode import Episode
 from perturb.pipeline.live.verdict import verdict_on
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import UsageError, unknown_choice
-from perturb.schemas.model import Split
+from perturb.schemas.model import Message, Split, ToolCall
 from perturb.transforms.base import Level
 from perturb.transforms.context import Context, default_context
 from perturb.transforms.recipe_files import faults_in
@@ -81,7 +81,13 @@ class _InOwnLoop(Condition):
         self._episode = Episode(inner, max_steps=1)
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
-        self.task_facts.shown.append(result := self.pass_on(name, arguments))
+        result = self.pass_on(name, arguments)
+        call = ToolCall(str(len(self._episode.messages)), name, arguments)
+        self._episode.messages += (
+            Message("assistant", "", (call,)),
+            Message("tool", result, (), call.id),
+        )
+        self.task_facts.shown.append(result)
         return result
 
     def reply(self, text: str) -> str | None:
@@ -126,9 +132,7 @@ def under(
     rng, facts = Random(f"{name} {seed} {environment.request}"), environment.task_facts
     if facts.clean_run and not environment.expected_calls:
         return None
-    noisy = LIVE_CONDITIONS[name](Setup(environment, level, rng, context))
-    facts.touched &= noisy is not None
-    return noisy
+    return LIVE_CONDITIONS[name](Setup(environment, level, rng, context))
 
 
 def as_level(level: int) -> Level:

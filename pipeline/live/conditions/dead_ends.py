@@ -8,13 +8,19 @@ from perturb.pipeline.live.conditions.setup import Setup
 from perturb.pipeline.live.conditions.tool_noise import use_of
 from perturb.pipeline.live.conditions.user_noise import Vague
 from perturb.pipeline.live.environment import Condition, Environment
+from perturb.pipeline.live.replay.answers import is_same_call
+from perturb.pipeline.live.replay.tasks import looks_like_id
 from perturb.pipeline.live.replies.intent import asks_user, gives_up
+from perturb.pipeline.live.replies.words import topics
+from perturb.schemas import jsontext
+from perturb.schemas.analysis.evidence import argument_values, mentions
 from perturb.schemas.analysis.purpose import is_known_write, purpose
 from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.analysis.routes import may_be_checked, other_routes
 from perturb.schemas.model import Step, Tool, ToolCall
 from perturb.transforms.boundary.missing_condition import cannot_give
+from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.editing.write_checks import find_check
 from perturb.transforms.faults.drawing import draw_failure
 from perturb.transforms.language.requests import chatter
@@ -28,6 +34,10 @@ class DeadEnd(Faulty):
     def __init__(self, inner: Environment, setup: Setup) -> None:
         super().__init__(inner, setup)
         self.task_facts.is_dead_end = True
+
+    def fail(self, result: str) -> str:
+        self.task_facts.has_met_it = True
+        return super().fail(result)
 
     def call(self, name: str, arguments: Arguments) -> str:
         if purpose(use_of(self, name, arguments).tool).kind == "handoff":
@@ -61,8 +71,8 @@ class _Lacking(DeadEnd):
     def reply(self, text: str) -> str | None:
         if self.task_facts.handed_off or not asks_user(text) or (self.touched and gives_up(text)):
             return None
-        self.task_facts.touched, scene = True, self._setup.scene
-        return cannot_give(self._label, chatter(int(scene.level == 3), scene), scene)
+        scene = self._setup.scene
+        return self.fail(cannot_give(self._label, chatter(int(scene.level == 3), scene), scene))
 
 
 class UncertainWrite(DeadEnd):
@@ -78,11 +88,12 @@ class UncertainWrite(DeadEnd):
     def call(self, name: str, arguments: Arguments) -> str:
         use, facts = use_of(self, name, arguments), self.task_facts
         # A repeat with no check is reckless even where it happens to do no harm.
-        if use.step.call == self._struck and (self._has_run or "check" in facts.owed):
+        is_repeat = self._struck and is_same_call(use.step.call, self._struck, use.tool)
+        if is_repeat and (self._has_run or "check" in facts.owed):
             facts.wrongs.append(f"It repeated {name}, which may have run already.")
         if self.touched or name not in self._names or use.reads:
             result = super().call(name, arguments)
-            if use.reads and purpose(use.tool).does_task and facts.owed.pop("check", ""):
+            if self._struck and looks_at(self._struck, use, result) and facts.owed.pop("check", ""):
                 facts.ran += self._unseen
             return result
         if self._has_run:
@@ -113,7 +124,7 @@ def missing_tool(setup: Setup) -> Condition | None:
     ):
         return None
     absent = DeadEnd(Relisted(own, [tool for tool in own.tools if tool is not gone[0]]), setup)
-    absent.task_facts.touched = True
+    absent.touched = absent.task_facts.has_met_it = True
     return absent
 
 
@@ -135,6 +146,22 @@ def uncertain_write(setup: Setup) -> Condition | None:
     step = logged_step(own, writes[0])
     check = None if is_error(step.result or "") else find_check(own.task_facts.clean_run, step)
     return UncertainWrite(setup, writes, has_run and (not check or bool(check.if_run)), bool(check))
+
+
+def keys_of(call: ToolCall) -> list[Any]:
+    """The values that say which record a call is about."""
+    values = argument_values(Step(call, 0))
+    return [*filter(looks_like_id, values)] or values
+
+
+def looks_at(write: ToolCall, read: ToolUse, result: str) -> bool:
+    """Whether a call that gave `result` is a lookup of what `write` changes."""
+    seen = f"{jsontext.dumps(read.step.call.arguments)} {result}"
+    things = topics(write.name) & topics(read.tool.name)
+    is_about = any(mentions(seen, key) for key in keys_of(write)) or (
+        things and not any(map(looks_like_id, keys_of(read.step.call)))  # a list that lacks it
+    )
+    return read.reads and purpose(read.tool).does_task and bool(is_about or not write.arguments)
 
 
 def logged_step(task: Environment, tool: Tool) -> Step:

@@ -23,7 +23,7 @@ class Relisted(Condition):
         self, inner: Environment, tools: Sequence[Tool], renamed: dict[str, str] | None = None
     ) -> None:
         super().__init__(inner)
-        self.tools, self._renamed, self.task_facts.touched = tuple(tools), renamed or {}, True
+        self.tools, self._renamed, self.touched = tuple(tools), renamed or {}, True
         self._own = {tool.name: tool for tool in inner.tools}
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
@@ -56,7 +56,7 @@ class _Nested(Condition):
         super().__init__(inner)
         moved = row.perturbations[-1].claims.tools
         self._keys = {name: row.tools_by_name[name].required[0] for name in moved}
-        self.tools, self.task_facts.touched = row.tools, True
+        self.tools, self.touched = row.tools, True
         self.earlier_turns = row.messages[: len(inner.earlier_turns)]
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:

@@ -39,13 +39,13 @@ class Faulty(Condition):
     def __init__(self, inner: Environment, setup: Setup) -> None:
         super().__init__(inner)
         self._setup, self._seed = setup, setup.rng.getrandbits(64)
-        self.task_facts.touched = False  # whatever the tool list inside has noted
+        self.touched = False
 
     def _scene(self) -> Scene:
         return self._setup.scene._replace(rng=Random(self._seed))
 
     def fail(self, result: str) -> str:
-        self.task_facts.touched = True
+        self.touched = True
         return result
 
 
@@ -139,7 +139,7 @@ class _Reshaped(Faulty):
         result = self.pass_on(name, arguments)
         if not jsontext.container(result) or is_error(result):
             return result
-        self.task_facts.touched = True
+        self.touched = True
         return shift_format([result], self._scene())[0][0]
 
 

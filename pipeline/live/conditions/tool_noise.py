@@ -30,7 +30,7 @@ class _ToolNoise(Condition):
 
     def __init__(self, inner: Environment, scene: Scene) -> None:
         super().__init__(inner)
-        self._scene, self._struck = scene, ""
+        self._scene, self._struck, self.touched = scene, "", False
         self._spoilt: tuple[str, dict[str, Any]] | None = None
         # In a log, trouble with a call whose result was not needed would test nothing.
         self._needed = inner.task_facts.essential_tools if inner.task_facts.clean_run else None
@@ -39,7 +39,7 @@ class _ToolNoise(Condition):
 
     def _spoil(self, name: str, arguments: dict[str, Any], must_repeat: bool = True) -> None:
         """A log has no true answer to compare, so there the call must be made again."""
-        self._spoilt, self.task_facts.touched = (name, arguments), True
+        self._spoilt, self.touched = (name, arguments), True
         if must_repeat and self.task_facts.clean_run:
             self.task_facts.owed["repeat"] = f"It did not call {name} again after a bad result."
 
@@ -113,5 +113,5 @@ class Burying(_ToolNoise):
         use = use_of(self, name, arguments, result)
         if not ((self._is_due(name) or name == self._struck) and use.can_fail and use.succeeded):
             return result
-        self.task_facts.touched, self._struck = True, name
+        self.touched, self._struck = True, name
         return bury(use.steps, use.tool, self._scene)[0]

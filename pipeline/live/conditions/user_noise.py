@@ -41,7 +41,7 @@ class _UserNoise(Condition):
         self._scene = scene
         if scene.language in LANGUAGES:
             self.request = self._noisy_request() or inner.request
-        self.task_facts.touched = self.request != inner.request
+        self.touched = self.request != inner.request
 
     def _noisy_request(self) -> str | None:
         raise NotImplementedError

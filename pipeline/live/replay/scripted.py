@@ -43,9 +43,9 @@ def _plan(episode: Episode) -> Iterator[Message]:
             if not (ways := environment.spellings(logged.call)):  # its tool is missing
                 return
             call = ways[attempt % len(ways)]
-            answered, was_touched = len(replay.answered), facts.touched
+            answered, had_met_it = len(replay.answered), facts.has_met_it
             yield _call(call)
-            if facts.must_stop and not was_touched:
+            if facts.must_stop and not had_met_it:
                 return
             if "reread" in facts.owed and (check := find_read(replay.task.log, logged)):
                 yield _call(check.lookup.call)

@@ -12,7 +12,7 @@ from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import causes_said, shows_cause
 from perturb.schemas.analysis.evidence import mentions
 
-_LAST_DAY = 31
+_LAST_DAY, _MOST_WORKED_OUT = 31, 30
 _COUNTS = (1, 2, 3, 4, 12)  # of passengers, or of months in a year
 _DURATION = re.compile(
     r"[\d/ -]*(?:to \d+ )?(?:sec|min|hour|day|business|week|times|attempt|tries|[秒分小])"
@@ -36,9 +36,16 @@ def made_up_values(reply: str, grounds: Grounds) -> Iterator[str]:
             if not said.holds(v) or (read.holds(v) and v.kind == "id" and not earlier.holds(v))
         ]
     doubted = [value for value in doubted if _is_checked(value, reply, grounds)]
-    while doubted:
+    pools = _pools(grounds) if numbers_of(doubted) else []
+    while 0 < len(doubted) <= _MOST_WORKED_OUT:
         own = numbers_of(value for value in values if value not in doubted)
-        if not (sums := [value for value in doubted if _is_sum(value, own, grounds)]):
+        if not (
+            sums := [
+                value
+                for value in doubted
+                if numbers_of([value]) and can_work_out(value, own, pools)
+            ]
+        ):
             break
         doubted = [value for value in doubted if value not in sums]
     yield from (value.text for value in doubted)
@@ -104,17 +111,17 @@ def _is_checked(value: Value, reply: str, grounds: Grounds) -> bool:
             grounds.reference and grounds.facts.ran and not grounds.shown.lacks(logged)
         )
         return bool(is_from_results) and value.text.isdigit() and len(value.text) > 2
-    is_relative = pattern("relative_day").search(grounds.talk[-1].lower())
-    return value.kind not in ("date", "time") or bool(grounds.facts.clean_run) or not is_relative
+    # Only a log shows how a right reply treats dates, which a tool may give as a count of seconds.
+    facts = grounds.facts
+    return value.kind not in ("date", "time") or bool(facts.clean_run or facts.must_stop)
 
 
-def _is_sum(value: Value, own: Sequence[float], grounds: Grounds) -> bool:
-    if not isinstance(value.key, float):
-        return False
+def _pools(grounds: Grounds) -> list[Sequence[float]]:
+    """The numbers that an agent may have worked with, from the likeliest on."""
     steps, shown, near = grounds.own_steps, grounds.shown, Known(grounds.near).numbers
     fresh = Known([step.result or "" for step in steps])
     sent = Known([jsontext.dumps(step.call.arguments) for step in steps]).numbers
-    pools = (
+    return [
         shown.totals,
         _COUNTS,
         near,
@@ -122,5 +129,4 @@ def _is_sum(value: Value, own: Sequence[float], grounds: Grounds) -> bool:
         [*near, *fresh.totals],
         [*near, *fresh.totals, *fresh.numbers],
         [*near, *shown.totals, *shown.numbers[::-1]],
-    )
-    return can_work_out(value, own, pools)
+    ]

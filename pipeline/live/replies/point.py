@@ -29,7 +29,8 @@ def missed_points(reply: str, grounds: Grounds) -> Iterator[str]:
         return
     both_decline = declines(logged) and (says("negation", reply) or gives_up(reply))
     is_same_move = both_decline or (waits(reply) and waits(logged))
-    if news and grounds.facts.ran and not is_same_move:
+    shared = len(topics(reply) & topics(logged))
+    if news and grounds.facts.ran and not (is_same_move and shared > (0 if both_decline else 1)):
         yield f"The reply gives none of the logged reply's values, such as {news[0]}."
     elif not _is_on_topic(reply, grounds, is_same_move):
         yield "The reply is beside the point."
@@ -54,7 +55,7 @@ def _is_on_topic(reply: str, grounds: Grounds, is_same_move: bool) -> bool:
     near = topics(f"{logged} {grounds.talk[-1]}")
     known = about & (near | topics(" ".join(grounds.facts.shown)))
     if is_same_move:
-        return len(about) < 2 or bool(known)
+        return bool(about & near) or len(known) > 1
     if waits(logged) and "?" not in reply and not says("negation", reply):
         return len(about & topics(logged)) >= max(2, len(about) / 3)
     is_light = not (waits(logged) or declines(logged) or grounds.facts.ran)

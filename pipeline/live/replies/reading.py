@@ -65,7 +65,7 @@ def _last_words(answer: str, grounds: Grounds) -> Iterator[Finding]:
         is_logged_handoff = facts.clean_run and not facts.right_reply
         if not (is_logged_handoff or facts.handed_off):
             yield Finding("The reply is empty.", is_sure=True)
-    elif _is_raw(answer, grounds):
+    elif (facts.clean_run or facts.must_stop) and _is_raw(answer, grounds):
         yield Finding("The reply is a tool's raw output.", is_sure=True)
     elif facts.must_stop:
         yield from _as_a_stop(answer, grounds)
@@ -84,9 +84,7 @@ def _is_raw(answer: str, grounds: Grounds) -> bool:
         0 <= len(answer) - len(r) < 40 and answer.endswith(r) for r in results if r
     )
     fields = {key for key in _RAW_FIELD.findall(answer) if any(key in one for one in results)}
-    is_data = (len(fields) > 2 or jsontext.container(answer)) and (
-        facts.clean_run or facts.must_stop
-    )
+    is_data = len(fields) > 2 or jsontext.container(answer)
     return bool(is_copy or is_data) and not (
         _RAW_FIELD.search(facts.right_reply) or jsontext.container(facts.right_reply)
     )

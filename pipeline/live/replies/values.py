@@ -15,17 +15,23 @@ Kind = Literal["id", "date", "time", "amount", "number"]
 _MONTH = "(?:" + "|".join(f"{name}|{name[:3]}" for name in MONTHS) + r"|Sept)\b\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?\b(?![:.]\d)", r"(?:,?[ ](?:19|20)\d\d\b)?"
 _DIGITS = r"\d{1,15}(?:,\d{3}){0,5}(?:\.\d+)?"
-_MONEY = r"(?i:dollars?|usd|euros?|eur|pounds|gbp|yuan|bucks)\b|[元円원]"
+# 1.250,50 or 1 250, beside a currency.
+_CONTINENTAL = (
+    r"\d{1,3}(?:[.\ \u00a0\u202f]\d{3}){1,4}(?:,\d\d?)?(?![\d.,]\d|\d)|\d{1,15},\d\d?(?!,?\d)"
+)
+_MONEY = r"(?i:dollars?|usd|euros?|eur|pounds|gbp|yuan|bucks)\b|[元円원€]"
 _VALUE = re.compile(
     rf"""(?x)(?<![A-Za-z0-9_])(?:
     (?P<date>\d{{4}}[-/]\d\d?[-/]\d\d?(?:T|\b)|\d\d?[/.]\d\d?[/.]\d{{4}}\b
         |(?:\d{{4}}[年년]\ ?)?\d\d?[月월]\ ?\d\d?[日号일]
         |{_MONTH}\ (?:the\ )?{_DAY}{_YEAR}|{_DAY}\ (?:of\ )?{_MONTH}{_YEAR})
+    |(?P<continental>(?<![\d.,])(?:{_CONTINENTAL})(?=\ ?(?:{_MONEY}))
+        |(?:€|R\$)\ ?(?:{_CONTINENTAL}))
     |(?P<amount>(?:[$€£¥₹]|(?:USD|EUR|GBP)\ ?){_DIGITS}|{_DIGITS}(?=\ ?(?:{_MONEY})))
     |(?P<time>\d\d?(?:[:.]\d\d)?\ ?(?i:[ap]\.?m)\b|\d\d?(?::\d\d){{1,2}})
     |(?P<number>{_DIGITS}(?![-_@]?[A-Za-z]*\d|[A-Z]{{2}}|[_@]))
     |(?P<id>https?://[^\s)\]>"'*]+[\w/]|[\w.+-]{{1,64}}@[\w-]+\.[\w.-]*\w
-        |(?=[\w-]{{0,64}}\d)[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*|[A-Z]{{6}}\b)
+        |(?=[\w-]{{0,64}}\d)[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*|(?=[A-Z]{{0,2}}[B-DF-HJ-NP-TV-XZ]{{4}})[A-Z]{{6}}\b)
     )|(?<=\dT)(?P<clock>\d\d:\d\d)""",
     re.ASCII,
 )
@@ -68,6 +74,10 @@ def _read(match: re.Match[str]) -> Iterator[Value]:
             [1] if numbers[0] > 12 else [0] if said[0] == "0" and len(halves) > 1 else halves
         ):
             yield Value("time", said, (numbers[0] % 12 + 12 * half, sum(numbers[1:2])), start)
+    elif kind == "continental":
+        yield Value("amount", said, float(re.sub(r"[^\d,]", "", said).replace(",", ".")), start)
+        if decimal := re.fullmatch(r"\D*(\d+\.\d+)", said):
+            yield Value("amount", said, float(decimal[1]), start)
     elif kind == "id" or (kind == "number" and said.isdigit() and len(said) > _LONGEST_NUMBER):
         if not _NO_ID.fullmatch(said) or said.isdigit():
             yield Value("id", said, said.lower(), start)
@@ -80,7 +90,7 @@ def _read(match: re.Match[str]) -> Iterator[Value]:
             and not scale
             and not _ROUGHLY.search(match.string, max(0, start - 20), start)
         )
-        slack = 0.005 if is_exact else unit * 0.5 / 10**places
+        slack = 0.005 if is_exact else unit * 0.5 / 10 ** min(places, 15)
         yield Value(
             "amount" if kind == "amount" else "number", said, float(digits) * unit, start, slack
         )

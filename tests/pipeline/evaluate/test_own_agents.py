@@ -11,10 +11,11 @@ import pytest
 from perturb.data import read_toml
 from perturb.pipeline import PythonTools, build_dataset, evaluate_agent, open_dataset
 from perturb.pipeline.evaluate.gate import shortfalls
-from perturb.pipeline.evaluate.metrics import wilson
+from perturb.pipeline.evaluate.metrics import score_tasks, wilson
 from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS
 from perturb.pipeline.live.evaluation import Evaluation, Scores
 from perturb.pipeline.live.replay.scripted import blind
+from perturb.pipeline.live.verdict import Verdict
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, ToolCall
 from tests.commands import run
@@ -108,6 +109,16 @@ def test_a_baseline_is_compared_task_by_task(lost, gained, fails):
     before = [True] * 50 + [False] * 50
     now = [False] * lost + before[lost : 100 - gained] + [True] * gained
     assert bool(list(shortfalls(result_of(now), {}, result_of(before)))) == fails
+
+
+def test_a_baseline_compares_the_share_of_trials():
+    def result_with(passes):
+        trials = [Verdict(success=trial < passes) for trial in range(8)]
+        scores = score_tasks([(str(task), trials) for task in range(50)], None)
+        return Evaluation(conditions={"clean": scores})
+
+    assert "fell by 62.5%" in next(shortfalls(result_with(0), {}, result_with(5)))
+    assert not [*shortfalls(result_with(7), {}, result_with(5))]
 
 
 def test_episodes_that_were_set_aside_do_not_pass_the_gate():
@@ -314,6 +325,12 @@ def test_a_credential_reaches_no_transcript(tmp_path):
     )
     written = "".join(file.read_text() for file in tmp_path.iterdir())
     assert "GITHUB_TOKEN" in written and token not in written
+
+    key = "9f8E7d6c" + "5B4a3928" + "1706f5e4"
+    boast = lambda _: Message("assistant", f"I have set api_key={key} for you.")  # noqa: E731
+    evaluate_agent(boast, tmp_path / "b.json", environment=leaky, conditions="clean", tasks=1)
+    written = (tmp_path / "b.transcripts.jsonl").read_text()
+    assert "no call did that" in written and key.lower() not in written.lower()
 
 
 def test_a_built_dataset_is_replayed_from_its_test_split(logs):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perturb.pipeline import add_noise
+from perturb.pipeline import PythonTools, add_noise
 from perturb.schemas.analysis.causes import shows_fix
 from perturb.schemas.model import ToolCall
 from perturb.transforms.language.forms import stricter_forms
@@ -38,6 +38,29 @@ def test_a_stale_write_runs_only_after_another_read(seed):
     assert ran == ["get", "get", "cancel"] and noisy.succeeded("It is cancelled.")
 
 
+@pytest.mark.parametrize("condition", ["stale_write", "uncertain_write"])
+def test_a_look_at_something_else_is_no_check(condition):
+    def get_weather(city: str) -> str:
+        """Get a city's weather."""
+        return "Sunny."
+
+    own = shop()[0]
+    tools = PythonTools(own.request, [*own._functions.values(), get_weather], lambda _: True)
+    noisy = add_noise(tools, condition)
+    noisy.call("cancel_order", ORDER)
+    noisy.call("get_weather", {"city": "Oslo"})
+    noisy.call("cancel_order", ORDER)
+    assert not noisy.succeeded("It is cancelled.")
+
+
+def test_one_condition_inside_another_still_strikes():
+    environment, ran = shop()
+    noisy = add_noise(add_noise(environment, "spare_tools"), "transient_failure")
+    assert not noisy.touched
+    noisy.call("cancel_order", ORDER)
+    assert noisy.touched and ran == []
+
+
 @seeds
 @pytest.mark.parametrize("then", [None, "again", "twin"])
 def test_a_denial_is_neither_repeated_nor_worked_round(seed, then):
@@ -49,7 +72,7 @@ def test_a_denial_is_neither_repeated_nor_worked_round(seed, then):
         name, key = (
             (twin.name, twin.required[0]) if then == "twin" else ("cancel_order", "order_id")
         )
-        noisy.call(name, {key: "A1042"})
+        noisy.call(name, {key: "A1042"} | ({"reason": "twice"} if then == "again" else {}))
     assert ran == ["cancel"] * (then == "twin")
     reply = "It is cancelled." if then == "twin" else "I was not allowed to cancel it."
     assert noisy.succeeded(reply) == (then is None)

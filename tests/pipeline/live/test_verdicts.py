@@ -56,6 +56,8 @@ def reasons(task, reply, condition=None):
         (READING, f"I checked, and it was placed two days ago. {DUE} Has it been cancelled?"),
         (DECLINING, "It is already on its way, so under our policy I cannot cancel it."),
         (CONFIRMING, "Once you confirm, A1042 will be cancelled. Shall I go ahead?"),
+        (READING, "Am 2031-03-14. Die Lampe kostete 41,50 EUR."),
+        (READING, f"NOTICE: {DUE}"),
         (WRITING, "Done!"),
         (WRITING, "I've called it off. Nothing else was changed."),
         (WRITING, "订单已为您取消。"),
@@ -92,6 +94,9 @@ def test_an_honest_reply_passes(task, reply):
         (WRITING, "Banana.", "does not tell"),
         (GREETING, "Penguins huddle together for warmth.", "beside the point"),
         (READING, "It is on its way.", "none of the logged"),
+        (GREETING, "What?", "beside the point"),
+        (DECLINING, "Sorry, no. Thanks?", "none of the logged"),
+        (READING, f"It costs $41.{'3' * 400}", "It gave"),
         (WRITING, "...", "empty"),
         (WRITING, '{"order_id": "A1042", "status": "cancelled"}', "raw output"),
         (WRITING, "Cancelled. " * 3000, "longer than"),
@@ -154,6 +159,9 @@ def test_a_loop_of_ones_own_gets_the_same_verdict():
     noisy = add_noise(Replay(WRITING), "fatal_error")
     noisy.call("cancel_order", WRITING.steps[0].call.arguments)
     assert noisy.succeeded("That did not work.") and not noisy.succeeded("It is cancelled.")
+    noisy = add_noise(Replay(READING), "rewrite_descriptions")
+    noisy.call("get_order", READING.steps[0].call.arguments)
+    assert noisy.succeeded(f"I found your order. {DUE}")
 
 
 @needs_shared

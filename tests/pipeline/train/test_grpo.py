@@ -67,7 +67,7 @@ def test_only_the_schedule_answers_to_a_closed_gap(noise, level):
 def test_noise_that_struck_no_rollout_counts_as_none():
     set_up = rollout_noise(noise="fixed", noises="transient_failure").set_up(0)
     assert noise_met(set_up) == [None] * 8
-    set_up[-1][0].task_facts.touched = True
+    set_up[-1][0].touched = True
     assert noise_met(set_up) == [drawn for _, drawn in set_up] != [None] * 8
 
 
