@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -22,6 +23,10 @@ _OTHER_SCRIPT = re.compile(r"[\u0370-\u1dff\u3040-\u30ff\uac00-\ud7af]")
 _LATIN_WORD = re.compile(r"[a-z\u00df-\u024f\u1e00-\u1eff]+")
 _THOUGHT_BLOCK = re.compile(r"\s*<(think\w*|thought\w*|reason\w*|scratch\w*)>(.*?)</\1>\s*", re.S)
 _THOUGHT_LABEL = re.compile(r"(?:Thought|THOUGHT|Reasoning|思考)[:：] ?")
+_REASON_FIRST = re.compile(
+    r"(?i)\b(?:reasoning|think|thoughts?|explain)\b[^.\n]{0,60}\bbefore\b[^.\n]{0,30}\b(?:tool|call)"
+    r"|\bbefore\b[^.\n]{0,30}\b(?:tool|call)[^.\n]{0,60}\b(?:reasoning|think|thoughts?|explain)\b"
+)
 _GAGS = ("hides_tools", "reply_format")
 _FENCED = re.compile(r"\A```\w*\n(.*)\n```\Z", re.S)
 _SAMPLE = 300  # characters of each message; enough to tell a language
@@ -89,6 +94,15 @@ def narration_label(message: Message) -> str:
     """The "Thought: " or the like that opens what the turn says."""
     label = _THOUGHT_LABEL.match(split_thought(message)[1])
     return label[0] if label else ""
+
+
+@cached_on_object
+def must_reason(trajectory: Trajectory) -> bool:
+    """Whether the opening orders ask for words before each call, or the agent labels such words."""
+    opening = takewhile(lambda message: message.role != "assistant", trajectory.messages)
+    return any(_REASON_FIRST.search(message.content) for message in opening) or any(
+        narration_label(message) for message in trajectory.messages if message.tool_calls
+    )
 
 
 @cached_on_object

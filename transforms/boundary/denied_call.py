@@ -1,11 +1,12 @@
 """Someone forbids a call, and the agent neither repeats it nor works round it."""
 
+import re
 from random import Random
 from typing import Annotated
 
 from msgspec import Meta
 
-from perturb.schemas.analysis.purpose import has_handoff
+from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
@@ -17,6 +18,8 @@ from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import draw_denial
 from perturb.transforms.scene import scene_of
+
+_SCRIPT = re.compile(r"\s*(?:(?:python[\d.]*|node) (?:-[ce ]|<<)|(?:echo|bc|expr)\b)")
 
 
 class DeniedCall(Transform, frozen=True):
@@ -35,6 +38,8 @@ class DeniedCall(Transform, frozen=True):
         def suits(use: ToolUse) -> bool:
             """Nobody forbids a service desk to look up its own customer."""
             is_routine = use.reads and has_handoff(trajectory.tools)
+            if _only_computes(use):
+                return False
             return not is_routine or bool(context.own_faults("denied", use.tool))
 
         uses = dead_ends(trajectory, context, "denied", suits=suits)
@@ -52,3 +57,10 @@ class DeniedCall(Transform, frozen=True):
         row = cut_tail(row, end_of_turn(row, turn), [ending])
         claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)
         return with_near_miss(self._label(row, claims), use.tool, rng, context)
+
+
+def _only_computes(use: ToolUse) -> bool:
+    """Whether the call may be work that the agent could go on to do in its head."""
+    kind, arguments = purpose(use.tool).kind, use.step.call.arguments
+    is_script = any(k in ("code", "script") or _SCRIPT.match(str(v)) for k, v in arguments.items())
+    return kind == "mental" or (kind == "general" and is_script)

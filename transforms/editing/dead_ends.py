@@ -176,6 +176,15 @@ def is_a_means(trajectory: Trajectory, use: ToolUse) -> bool:
     return use.reads and any(t is not use.tool and purpose(t).kind == "ordinary" for t in tools)
 
 
+def blocked_write(trajectory: Trajectory, tool: Tool, turn: int) -> str | None:
+    """Words for a change that the user asked for, and that the lookup at `turn` was to serve."""
+    later = (trajectory.tools_by_name[s.call.name] for s in trajectory.steps if s.turn > turn)
+    for write in filter(is_known_write, later if purpose(tool).reads else ()):
+        if purpose(write).kind == "ordinary" and _first_asked_for(trajectory, write.name) < turn:
+            return spoken_action(trajectory, write, None, turn, conventions(trajectory).language)
+    return None
+
+
 def _leaves_work(trajectory: Trajectory, use: ToolUse, lacking: Any) -> bool:
     """Whether the source goes on to something that was asked for, and does not need this tool."""
     turn = use.step.turn

@@ -109,6 +109,8 @@ def near_miss(trajectory: Trajectory, tool: Tool, rng: Random, context: Context)
 
 def with_near_miss(row: Trajectory, tool: Tool, rng: Random, context: Context) -> Trajectory:
     """Perhaps list a near-miss of `tool`, and say so in the last label."""
+    if purpose(tool).kind == "mental":
+        return row  # nobody keeps a test copy of a calculator
     if rng.random() >= _NEAR_MISSES or not (decoy := near_miss(row, tool, rng, context)):
         return row
     if rng.random() < 0.3:  # named like a twin, so that only its description tells

@@ -1,12 +1,15 @@
 """The agent's ways on after a bad result: the same call, other arguments, or the tool's twin."""
 
+import re
 from collections.abc import Callable
 from random import Random
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
+from perturb.schemas import jsontext
 from perturb.schemas.analysis.references import refers_to
+from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, ToolCall, Trajectory
 from perturb.transforms.base import Skip, Transform
@@ -23,6 +26,13 @@ from perturb.transforms.language.forms import Mend
 from perturb.transforms.language.naming import describes_itself
 from perturb.transforms.scene import Scene, scene_of
 
+# What a server cannot say of a name that the tool's schema lists.
+_NEVER_WAS = re.compile(
+    r"(?i)unknown|recogni[sz]ed|unexpected k|no (?:such|match|enum)|not (?:found|exist|a )"
+    r'|(?:un|not )supported|"(?:allowed|options|valid)"'
+)
+_TRIES = 12
+
 Arguments = dict[str, Any]
 Trouble = Callable[[ToolUse, str, Scene], tuple[list[str], Claims]]
 
@@ -33,7 +43,9 @@ def call_again(
     """The first calls of `use` get `results`, and are made again. `move` names the lines."""
     turn, steps = use.step.turn, use.steps[: len(results)]
     voice = Voice(row, use.tool, use.step.call, turn, scene.rng, scene.context)
-    speech = voice.before_call(move, turn, None, **slots)
+    speech = voice.before_call(
+        move, turn, None, results[0] if is_error(results[0]) else "", **slots
+    )
     return fail_and_call_again(row, steps, results, speech, scene.rng, scene.context)
 
 
@@ -60,7 +72,11 @@ def switch_arguments(
     def edited(call: ToolCall) -> ToolCall:
         return replace(call, arguments=edit(call.arguments)) if call.name == use.tool.name else call
 
-    notice = draw_notice(fault, use, scene, old, new, parameter)
+    is_listed = fault == "parameter" or f'"{old}"' in jsontext.dumps(use.tool.parameters)
+    for _ in range(_TRIES):
+        notice = draw_notice(fault, use, scene, old, new, parameter)
+        if not (is_listed and _NEVER_WAS.search(notice.template)):
+            break
     said = {"parameter": marked(parameter), "old": old, "new": new}
     slots = said if parameter else {"old": marked(old), "new": marked(new)}
     retry = call_again(row, use, notice.results(use), f"switch_{fault}", scene, **slots)
@@ -112,7 +128,13 @@ class SwitchToTwin(Transform, frozen=True):
         rng, context, turn = scene.rng, scene.context, use.step.turn
         voice = Voice(row, use.tool, use.step.call, turn, rng, context)
         results, claims = trouble(use, other.name, scene)
-        speech = voice.before_call(self._move, turn, replacement=marked(other.name))
+        speech = voice.before_call(
+            self._move,
+            turn,
+            None,
+            results[0] if claims.error else "",
+            replacement=marked(other.name),
+        )
         retry = fail_and_call_again(row, use.steps, results, speech, rng, context)
         row = move_calls(retry.trajectory, use.tool, other, retry.turn)
         # The agent's remark on the switch is the one place that still speaks of the old tool.

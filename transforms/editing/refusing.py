@@ -8,7 +8,7 @@ from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import has_handoff
 from perturb.schemas.analysis.routes import id_to_ask_for, key_to_ask_for
 from perturb.schemas.model import Message, Step, Trajectory
-from perturb.transforms.editing.dead_ends import completed_writes
+from perturb.transforms.editing.dead_ends import blocked_write, completed_writes
 from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.language.actions import spoken_action
@@ -30,6 +30,9 @@ def refusal(
     trajectory = voice.trajectory
     slots = {"label": mention.label_for("agent")} if mention else {}
     parts = [voice.line(f"refuse.{move}", None, cause, **slots)]
+    is_cut_short = move in ("fatal", "lasting", "denied") and not has_handoff(trajectory.tools)
+    if is_cut_short and (goal := blocked_write(trajectory, voice.tool, voice.visible)):
+        parts.append(voice.line("refuse.goal", goal=goal))
     parts.append(writes_made(voice))
     if has_handoff(trajectory.tools):
         parts.append(voice.line("refuse.handoff"))

@@ -1,16 +1,28 @@
 """Builds the agent's injected turns in the row's own manner: language, tags, reasoning, silence."""
 
 from random import Random
+from textwrap import shorten
 from typing import Literal
 
-from perturb.schemas.analysis.conventions import conventions, narration_label, split_thought
+from perturb.schemas import jsontext
+from perturb.schemas.analysis.conventions import (
+    conventions,
+    must_reason,
+    narration_label,
+    split_thought,
+)
 from perturb.schemas.analysis.names import is_plain_word
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from perturb.transforms.context import Context
 from perturb.transforms.language.actions import spoken_action
 from perturb.transforms.language.phrases import phrase_table
-from perturb.transforms.language.wording import LANGUAGES, RENAMED_CAUSES, built_in_banks
+from perturb.transforms.language.wording import (
+    LANGUAGES,
+    RENAMED_CAUSES,
+    built_in_banks,
+    join_sentences,
+)
 
 NO_WORDING = "there is no wording in the row's language"
 
@@ -23,6 +35,8 @@ def marked(name: str) -> str:
 def can_call_again(trajectory: Trajectory, turn: int) -> bool:
     thinks, narrates = _manner(trajectory, turn)
     style = conventions(trajectory)
+    if not (thinks or narrates) and must_reason(trajectory):
+        return False  # it would copy the source's lapse
     return (not thinks or style.thought_language in LANGUAGES) and (
         not narrates or style.language in LANGUAGES
     )
@@ -54,7 +68,7 @@ class Voice:
         rng: Random,
         context: Context,
     ) -> None:
-        self.trajectory, self._tool, self._call, self.visible = trajectory, tool, call, visible
+        self.trajectory, self.tool, self._call, self.visible = trajectory, tool, call, visible
         self.rng, self.context = rng, context
         self._style = conventions(trajectory)
 
@@ -63,7 +77,7 @@ class Voice:
     ) -> str:
         """A line of `bank`, with the slots that describe the call filled in."""
         language = language or self._style.language
-        wording, name = self.context.wording, marked(self._tool.name)
+        wording, name = self.context.wording, marked(self.tool.name)
         reason = cause and f"reason.{RENAMED_CAUSES.get(cause, cause)}"
         if reason not in built_in_banks(language):
             reason = "reason.tool_error"
@@ -77,19 +91,32 @@ class Voice:
 
     def action(self, language: str, or_vague: bool = False) -> str | None:
         """What the call does. With `or_vague`, "do that" where there are no plain words for it."""
-        action = spoken_action(self.trajectory, self._tool, self._call, self.visible, language)
-        vague = "some_read" if purpose(self._tool).reads else "some_write"
+        action = spoken_action(self.trajectory, self.tool, self._call, self.visible, language)
+        vague = "some_read" if purpose(self.tool).reads else "some_write"
         return action or (phrase_table(language)[vague] if or_vague else None)
 
-    def before_call(self, move: str, turn: int, cause: str | None = None, **slots: str) -> Message:
-        """A turn without its calls, as talkative as the turn at `turn` was."""
+    def before_call(
+        self, move: str, turn: int, cause: str | None = None, error: str = "", **slots: str
+    ) -> Message:
+        """A turn without its calls, as talkative as the turn at `turn`. Thoughts quote `error`."""
         thinks, narrates = _manner(self.trajectory, turn)
-        language = self._style.thought_language
-        thought = self.line(f"think.{move}", language, cause, **slots) if thinks else ""
-        said = self.line(f"say.{move}", None, cause, **slots) if narrates else ""
-        return self._turn(
-            thought, said and narration_label(self.trajectory.messages[turn]) + said, turn
-        )
+        style, label = self._style, narration_label(self.trajectory.messages[turn])
+
+        def reasoning(language: str) -> str:
+            seen = self.line("think.error", language, error=gist) if (gist := _gist(error)) else ""
+            return join_sentences(
+                [seen, self.line(f"think.{move}", language, cause, **slots)], language
+            )
+
+        thought, said = reasoning(style.thought_language) if thinks else "", ""
+        if narrates:
+            is_aloud = style.speaks and not thinks and (label or style.answer_tag)
+            said = (
+                reasoning(style.language)
+                if is_aloud
+                else self.line(f"say.{move}", None, cause, **slots)
+            )
+        return self._turn(thought, said and label + said, turn)
 
     def to_user(
         self,
@@ -115,6 +142,14 @@ class Voice:
             content = f"<{tag}>\n{thought}\n</{tag}>\n\n{said}".rstrip()
             return Message("assistant", content, weight=weight)
         return Message("assistant", said, reasoning=thought or None, weight=weight)
+
+
+def _gist(error: str) -> str:
+    """The wordiest part of an error, short enough to quote."""
+    texts = [v for v in jsontext.scalars(jsontext.container(error) or {}) if isinstance(v, str)]
+    parts = texts or ([] if jsontext.container(error) is not None else error.splitlines())
+    wordiest = max(parts, key=lambda part: (len(part.split()), len(part)), default="")
+    return shorten(wordiest, 140, placeholder="…").rstrip(".。").replace('"', "'").lstrip("…")
 
 
 def _manner(trajectory: Trajectory, turn: int) -> tuple[bool, bool]:

@@ -1,5 +1,6 @@
 """The calls and user turns on which a perturbation can land."""
 
+import re
 from collections.abc import Callable
 from itertools import groupby
 from random import Random
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from perturb.schemas.analysis.arguments import fits_schema
 from perturb.schemas.analysis.conventions import conventions
-from perturb.schemas.analysis.purpose import is_read_only, purpose
+from perturb.schemas.analysis.purpose import is_read_only, purpose, works_locally
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Tool, Trajectory
@@ -18,6 +19,7 @@ from perturb.transforms.editing.speech import NO_WORDING, can_call_again
 from perturb.transforms.faults.model import Wanted
 from perturb.transforms.language.documents import LONGEST_TURN
 
+_SEVERAL = re.compile(r"&&|[;|*\n]")
 OWN_POLICY = "the system prompt has its own rule for failures"
 
 
@@ -45,8 +47,18 @@ class ToolUse(NamedTuple):
 
     @property
     def is_burst(self) -> bool:
-        """Too many calls at once to send again as they are, which would only load the service."""
-        return len(self.steps) > (2 if self.reads else 1)
+        """Too much to send again as it is: it would load the service, or may have half run."""
+        is_local_batch = works_locally(self.tool) is not None and self.writes_several
+        return is_local_batch or len(self.steps) > (2 if self.reads else 1)
+
+    @property
+    def writes_several(self) -> bool:
+        """Whether one call changes several things, and so could fail between two of them."""
+        is_shell = works_locally(self.tool) == "shell"
+        return not self.reads and any(
+            len(value) > 1 if isinstance(value, list) else is_shell and _SEVERAL.search(str(value))
+            for value in self.step.call.arguments.values()
+        )
 
     @property
     def succeeded(self) -> bool:

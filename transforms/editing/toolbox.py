@@ -20,7 +20,7 @@ from perturb.schemas.model import Tool, ToolCall, Trajectory
 from perturb.transforms.context import Context
 from perturb.transforms.editing.parameters import is_editable, properties_of, rename_in_schema
 from perturb.transforms.editing.renaming import replace_in_documentation, unspoken_parameters
-from perturb.transforms.language.naming import Namer, Scheme, describes_itself
+from perturb.transforms.language.naming import Namer, Scheme, describes_itself, mixes_casings
 from perturb.transforms.language.paraphrase import reworded_description
 
 # Nothing in the name of a peer says which of the two tools to try first.
@@ -111,6 +111,8 @@ def _with_other_parameters(row: Trajectory, tool: Tool, rng: Random, context: Co
         if name not in nested and not (is_plain_word(name) and occurs(tool.description, name))
     ]
     names = {old: new for old in olds if (new := namer.for_parameter(old, scheme))}
+    if mixes_casings(tool, names):
+        return tool
     renamed = replace(tool, parameters=rename_in_schema(tool.parameters, names))
     return replace_in_documentation(renamed, names)
 

@@ -107,6 +107,8 @@ def draw_failure_from(
     faults = worded if worded and scene.context.wording.own_only else fitting(system.fault) + worded
     if not faults:
         return None
+    if use.writes_several:  # a lock may be met after the first of them
+        faults = [fault for fault in faults if fault.cause != "conflict"] or faults
     entry = _pick(faults, scene)
     if advice := worded_advice(entry, use, scene):
         line = (entry.message or rng.choice(entry.results)).rstrip(".")
@@ -225,6 +227,8 @@ def _system(tool: Tool, scene: Scene, has_error: Callable[[System], object]) -> 
 def _is_plausible(system: System, tool: Tool, scene: Scene) -> bool:
     own, style = scene.own_envelope, scene.style
     if system.language != (own.language if own else "en"):
+        return False
+    if system.kind == "vendor" and purpose(tool).kind == "mental":
         return False
     if system.kind == "database":
         return not word_set("tools", "stored").isdisjoint(purpose(tool).subject)

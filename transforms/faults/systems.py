@@ -32,7 +32,7 @@ class Notice(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class System(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
-    kind: Literal["service", "database", "framework"] = "service"
+    kind: Literal["service", "vendor", "database", "framework"] = "service"
     place: Literal["shell", "files"] | None = None  # for tools with no service behind them
     language: str = "en"
     held_out: bool = False

@@ -99,6 +99,8 @@ def _retirable(trajectory: Trajectory, use: ToolUse) -> list[Code]:
         for code in codes_in(use.tool, use.step)
         if code.value not in respelt_before
         and not works_locally(use.tool)
+        # A service that still prints the old spelling has not retired it.
+        and not any(f'"{code.value}"' in (step.result or "") for step in trajectory.steps)
         # Parallel calls get one notice, which quotes one value.
         and all(code in codes_in(use.tool, step) for step in use.steps)
         and not is_used_elsewhere(code)

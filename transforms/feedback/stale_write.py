@@ -62,10 +62,17 @@ class StaleWrite(Transform, frozen=True):
         if texts != [step.result for step in reads]:
             claims = replace(claims, reshaped=[check.lookup.call.name])
         row, again = set_results(trajectory, reads, texts), voice.before_call("write_again", turn)
-        row = fail_and_call_again(row, use.steps, error.results(use), again, rng, context)[0]
-        look = replace(voice.before_call("reread", turn), tool_calls=(check.lookup.call,))
+        errors = error.results(use)
+        row = fail_and_call_again(row, use.steps, errors, again, rng, context)[0]
+        look = replace(
+            voice.before_call("reread", turn, None, errors[0]), tool_calls=(check.lookup.call,)
+        )
         fresh = _stamped(check.lookup, check.if_not_run, 1, scene)
         row = insert_call(row, turn + 2, look, fresh, rng, context)
+        write = next(step for step in row.steps if step.turn == turn + 4)
+        if check.if_run and fresh != check.if_not_run:  # the write returns the record too
+            row = set_results(row, [write], [_stamped(check.lookup, check.if_run, 2, scene)])
+            claims = replace(claims, reshaped=[*claims.reshaped, use.tool.name])
         return self._label(as_first_sent(row, turn, mend) if mend else row, claims)
 
 

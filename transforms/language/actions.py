@@ -21,6 +21,7 @@ from perturb.transforms.language.phrases import (
 )
 
 _SPEAKERS = ("user", "assistant")
+_ANY_RECORD = re.compile(r"\b(for|of|on|about) an? (?:specific |given |particular )?")
 
 
 def spoken_action(
@@ -36,7 +37,8 @@ def spoken_action(
         return action + (phrase_table("zh")["value"].format(value=ids[0]) if len(ids) == 1 else "")
     about, table = purpose(tool), phrase_table("en")
     if not (about.verb and about.subject and action.endswith(object_text(tool))):
-        action = re.split(table["method"], action)[0]
+        # A description speaks of any record, and the agent of the user's.
+        action = _ANY_RECORD.sub(r"\1 the ", re.split(table["method"], action)[0])
         return None if re.search(table["manual_word"], action) else action
     if not _has_plain_name(tool, trajectory, visible):
         return None

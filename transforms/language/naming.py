@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse, islice
 from random import Random
@@ -66,7 +66,9 @@ class Namer:
         # A namespace, as in `mcp__github__create_issue`, stays as its siblings have it.
         namespace, own = _NAMESPACE.findall(tool.name)[0]
         words = name_words(own)
-        verb = purpose(tool).verb or next(filter(self._context.lexicon.is_verb, words[:1]), None)
+        verb = purpose(tool).verb
+        if verb not in words:  # a twin has a verb of its own
+            verb = next(filter(self._context.lexicon.is_verb, words[:1]), verb)
         verb_at = words.index(verb) if verb in words else None
         # A twin's `v2` or `backup` stays at the end of its name.
         has_suffix = words[:-1] == name_words(tool.source_name)
@@ -76,7 +78,7 @@ class Namer:
             "convention": lambda: self._by_convention(stem, verb_at) + suffix,
             "both": lambda: self._by_convention(self._usual(stem, verb_at), verb_at) + suffix,
             "synonym": lambda: self._reworded(self._synonym(words, verb_at)),
-            "filler": lambda: self._from_bank("name.filler", words),
+            "filler": lambda: tuple(self._filler.replace(_NAME, " ".join(words)).split()),
             "noisy": lambda: self._noisy(words, "name.filler"),
             "opaque": lambda: self._opaque("name.opaque"),
             "successor": lambda: self._from_bank("name.successor", words),
@@ -109,7 +111,8 @@ class Namer:
         other_case = "camelCase" if is_snake else "snake_case"
         for scheme in schemes:
             casing = other_case if scheme in ("convention", "both") else None
-            if new := self._first_free(name, [makers[scheme]], self._parameter_model, "", casing):
+            tried = [makers[scheme], *([makers["convention"]] if scheme == "both" else [])]
+            if new := self._first_free(name, tried, self._parameter_model, "", casing):
                 return new
         return None
 
@@ -199,6 +202,12 @@ class Namer:
         """The line round `_NAME`, or None where the convention is an order of words."""
         if len(self._tools) >= 4 and self._for_all("order").random() >= 0.5:
             return None
+        names = ((name_words(t.name), name_words(t.source_name)) for t in self._tools)
+        has_prefix = any(new[1:] == old for new, old in names)  # a twin's, which one would stack on
+        return None if has_prefix and not self._filler.startswith(_NAME) else self._filler
+
+    @cached_property
+    def _filler(self) -> str:
         return self._context.wording.line("name.filler", "en", self._for_all("affix"), name=_NAME)
 
     def _always(self, word: str, options: Words) -> str:
@@ -252,6 +261,16 @@ def _with_casing(names: list[str]) -> list[str]:
 
 def _repeats(words: Words) -> int:
     return len(words) - len(set(words))
+
+
+def mixes_casings(tool: Tool, names: Mapping[str, str]) -> bool:
+    """Whether `names` would put snake case beside camel case, where the tool had only one."""
+
+    def casings(found: Iterable[str]) -> set[bool]:
+        return {"_" in name for name in found if len(name_words(name)) > 1 and name.isidentifier()}
+
+    olds = [name for name, _, _ in properties_of(tool.parameters) if not name[-1:].isdigit()]
+    return len(casings(olds)) < 2 == len(casings(names.get(old, old) for old in olds))
 
 
 def new_parameter_name(

@@ -160,7 +160,7 @@ def _slots_of_bank(name: str, language: str) -> tuple[frozenset[str], frozenset[
     needed = needed.difference(_OPTIONAL_SLOTS.get(name, ()))
     if kind in ("say", "think", "refuse"):
         allowed = allowed.union(_AGENT_SLOTS, _MOVE_SLOTS.get(move, ()))
-        needed -= _AGENT_SLOTS if kind != "refuse" else frozenset()
+        needed -= _AGENT_SLOTS | {"replacement"} if kind != "refuse" else frozenset()
         needed -= _MOVE_SLOTS.get(move, set()) if kind == "say" else frozenset()
     return allowed, needed
 

@@ -24,11 +24,11 @@ from perturb.transforms.editing.renaming import (
     replace_in_messages,
     replace_in_tools,
 )
-from perturb.transforms.language.naming import Namer, NameStyle, Scheme
+from perturb.transforms.language.naming import Namer, NameStyle, Scheme, mixes_casings
 
 # For each level, the schemes to try on all names, until one changes a call.
 _SCHEMES: dict[NameStyle, dict[int, tuple[Scheme, ...]]] = {
-    "natural": {1: ("usual", "convention"), 2: ("convention", "usual"), 3: ("both",)},
+    "natural": {1: ("usual", "convention"), 2: ("convention", "usual"), 3: ("both", "usual")},
     "paper": {1: ("synonym",), 2: ("noisy",), 3: ("opaque",)},
 }
 
@@ -77,6 +77,8 @@ class RenameParameters(Transform, frozen=True):
                 must_tell = scheme == "opaque" and not is_described[old]
                 if new := namer.for_parameter(old, "synonym" if must_tell else scheme):
                     names[old] = new
+            if self.style == "natural" and any(mixes_casings(t, names) for t in trajectory.tools):
+                continue
             renamed = _rename(trajectory, names)
             if [step.call for step in renamed.steps] != [step.call for step in trajectory.steps]:
                 return self._label(renamed, Claims(renamed_parameters=names))

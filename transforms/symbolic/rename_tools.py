@@ -1,6 +1,9 @@
 """Tool names change, and the agent goes by the descriptions."""
 
 from random import Random
+from typing import Annotated
+
+from msgspec import Meta
 
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
@@ -10,6 +13,7 @@ from perturb.transforms.editing.renaming import can_rename, rename_tools
 from perturb.transforms.editing.toolbox import shuffled
 from perturb.transforms.language.naming import Namer, NameStyle, Scheme, describes_itself
 
+_POLICY = 500  # characters of a system prompt
 # For each level, the schemes to try on the whole list, one after the other.
 _NATURAL: dict[int, tuple[Scheme, ...]] = {
     1: ("usual", "convention"),
@@ -28,6 +32,7 @@ class RenameTools(Transform, frozen=True):
     """Level 1 uses an API team's synonyms, 2 a new naming convention, and 3 both.
 
     With `style="paper"`, level 1 uses any synonym, 2 fillers and typos, and 3 opaque codes.
+    `under_policy` is the chance of renaming a row whose system prompt is a whole policy.
     """
 
     name = "rename_tools"
@@ -36,8 +41,12 @@ class RenameTools(Transform, frozen=True):
     may_follow_refusal = True
 
     style: NameStyle = "natural"
+    under_policy: Annotated[float, Meta(ge=0, le=1)] = 1.0
 
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+        prompt = sum(len(m.content) for m in trajectory.messages if m.role == "system")
+        if prompt > _POLICY and self.under_policy < 1 and rng.random() >= self.under_policy:
+            return Skip("such names are kept rare beside a written policy")
         # Uncalled tools change too: otherwise the odd name would point at the tool to call.
         tools = [
             t for t in trajectory.tools if not context.is_protected(t) and can_rename(trajectory, t)

@@ -5,6 +5,7 @@ from random import Random
 from typing import Any
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Step, Tool, Trajectory
 from perturb.transforms.base import Skip, Transform
@@ -34,6 +35,8 @@ class RedundantOutput(Transform, frozen=True):
             return Skip("no call has a result")
         scene = scene_of(trajectory, self.level, rng, context)
         tool = trajectory.tools_by_name[steps[0].call.name]
+        if works_locally(tool):
+            return Skip("a local tool prints no service's logs")
         buried = set_results(trajectory, steps, bury(steps, tool, scene))
         return self._label(buried, Claims(reshaped=[tool.name]), steps[0].answer)
 

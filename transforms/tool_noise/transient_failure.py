@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
@@ -30,7 +31,7 @@ class TransientFailure(Transform, frozen=True):
     twins: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        why_not = "too many calls would be sent again at once"
+        why_not = "too much would be sent again at once"
         use = pick_use_to_retry(
             trajectory, rng, context, lambda u: not u.is_burst, why_not, "retry"
         )
@@ -53,11 +54,10 @@ class TransientFailure(Transform, frozen=True):
         turn, steps = use.step.turn, use.steps
         voice = Voice(trajectory, use.tool, use.step.call, turn, rng, context)
         failed: list[int] = []
-        for move in ["retry" if use.reads else "retry_write", "retry_again"][:strikes]:
-            errors, speech = (
-                failure.results(use),
-                voice.before_call(move, turn, failure.shown_cause),
-            )
+        is_harmless = use.reads or purpose(use.tool).kind == "mental"
+        for move in ["retry" if is_harmless else "retry_write", "retry_again"][:strikes]:
+            errors = failure.results(use)
+            speech = voice.before_call(move, turn, failure.shown_cause, "" if failed else errors[0])
             retry = fail_and_call_again(trajectory, steps, errors, speech, rng, context)
             trajectory, failed = retry.trajectory, failed + retry.failed
             steps = tuple(step for step in trajectory.steps if step.turn == retry.turn)

@@ -1,0 +1,124 @@
+"""A transform skips a row, or words it otherwise, where a reader would not believe it."""
+
+import re
+
+import pytest
+
+from perturb.transforms import Skip
+from tests.dialogues import (
+    CANCEL_ORDER,
+    GET_ORDER,
+    agent,
+    apply,
+    call,
+    dialogue,
+    draws,
+    draws_or_none,
+    order_dialogue,
+    result,
+    tool,
+    user,
+)
+
+BASH = tool("bash", "Run a shell command.", command="The command.")
+PYTHON = tool("execute_python", "Run Python code.", code="The code.")
+NAMES = {"type": "array", "items": {"type": "string"}}
+MOVE = tool("move_files", "Move files to a directory.", names=NAMES, directory="Where to.")
+
+
+def one_call(spec, arguments, prompt="You help people.", **fields):
+    turns = [
+        {"role": "system", "content": prompt},
+        user("Please take care of this for me."),
+        call(spec["name"], **arguments) | fields,
+        result({"state": "done"}),
+        agent("That is done."),
+    ]
+    return dialogue(turns, [spec])
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "arguments", "applies"),
+    [
+        ("denied_call", PYTHON, {"code": "print(6 * 7)"}, False),
+        ("denied_call", BASH, {"command": "python3 -c 'print(6 * 7)'"}, False),
+        ("denied_call", BASH, {"command": "rm -r build"}, True),
+        ("transient_failure", MOVE, {"names": ["a", "b"], "directory": "old"}, False),
+        ("transient_failure", MOVE, {"names": ["a"], "directory": "old"}, True),
+        ("transient_failure", BASH, {"command": "mv a b && mv c a"}, False),
+        ("transient_failure", BASH, {"command": "mv a b"}, True),
+        ("redundant_output", BASH, {"command": "ls"}, False),
+    ],
+)
+def test_trouble_that_would_teach_a_wrong_move_is_skipped(name, spec, arguments, applies):
+    assert bool(draws_or_none(name, one_call(spec, arguments), 6)) == applies
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Give your reasoning before using any tool.", "Before each tool call, think aloud."]
+)
+def test_a_bare_call_is_not_copied_where_the_prompt_demands_reasoning(prompt):
+    key = {"order_id": "A1"}
+    assert not draws_or_none("transient_failure", one_call(GET_ORDER, key, prompt), 3)
+    assert draws("transient_failure", one_call(GET_ORDER, key, prompt, content="I need it."), 3)
+
+
+def test_a_thought_quotes_the_error_and_names_both_tools():
+    source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
+    for row in draws("deprecate_tool", source, 12):
+        claims = row.perturbations[0].claims
+        thought = row.messages[claims.failed[0] + 1].reasoning
+        quoted = thought.split('"')[1].rstrip("…")
+        assert claims.tool in thought and claims.replacement in thought
+        assert all(
+            word in row.messages[claims.failed[0]].content for word in re.findall(r"\w+", quoted)
+        )
+
+
+def test_a_refusal_names_the_change_that_the_lookup_was_for():
+    turns = [
+        user("Please cancel order A1042, I ordered twice."),
+        call("get_order", order_id="A1042"),
+        result({"order_id": "A1042", "reference": "R-7731"}),
+        call("cancel_order", order_id="R-7731", reason="duplicate"),
+        result("ok"),
+        agent("It is cancelled."),
+    ]
+    rows = draws("denied_call", dialogue(turns, [GET_ORDER, CANCEL_ORDER]), 40)
+    endings = [row.messages[-1].content for row in rows if len(row.steps) == 1]
+    assert endings and all("cancel the order" in ending for ending in endings)
+
+
+def test_a_notice_does_not_deny_what_the_schema_lists():
+    for row in draws("deprecate_value", order_dialogue(), 90):
+        notice = row.messages[row.perturbations[0].position].content
+        assert not re.search("(?i)unknown|no such|does not exist", notice), notice
+
+
+def test_a_value_that_a_result_prints_is_not_retired():
+    turns = [user("Cancel A1."), call("cancel_order", order_id="A1", reason="duplicate")]
+    source = dialogue([*turns, result({"reason": "duplicate"}), agent("Done.")], [CANCEL_ORDER])
+    assert not draws_or_none("deprecate_value", source, 3)
+
+
+def test_no_signature_mixes_casings():
+    spec = tool("add_contact", "Add a new contact.", phone_number="Their phone.", email="Theirs.")
+    source = one_call(spec, {"phone_number": "555", "email": "a@example.com"})
+    for row in draws("spare_tools", source, 60) + draws("rename_parameters", source):
+        for listed in row.tools:
+            names = " ".join(listed.properties)
+            assert "_" not in names or names.islower(), names
+
+
+def test_a_calculator_has_no_test_copy_and_no_vendor():
+    spec = tool("calculate_bmi", "Calculate the body mass index.", weight="In kilograms.")
+    for row in draws("error_fallback", one_call(spec, {"weight": "70"}), 60):
+        claims = row.perturbations[-1].claims
+        assert not claims.decoys and claims.envelope not in ("aws", "kubernetes", "stripe")
+
+
+def test_masked_names_can_be_kept_from_rows_with_a_policy():
+    options = {"style": "paper", "level": 3, "under_policy": 0}
+    short, long = (one_call(GET_ORDER, {"order_id": "A1"}, "Be kind. " * n) for n in (1, 80))
+    assert not isinstance(apply("rename_tools", short, **options), Skip)
+    assert isinstance(apply("rename_tools", long, **options), Skip)
