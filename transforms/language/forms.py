@@ -17,6 +17,7 @@ Kind = Literal["value", "upper", "lower", "prefix", "date", "choice", "limit", "
 _KEY = re.compile(r"(?=.*\d)[#A-Za-z0-9][A-Za-z0-9_-]{2,30}|[A-Z]{3,5}|[\w.]+@[\w.]+", re.ASCII)
 _NAME = re.compile(r"[A-Z][a-z]{2,}(?: [A-Z][a-z]+){0,2}")
 _PREFIXED = re.compile(r"(?:#|[A-Z]{1,4}[-_]?(?=\d+\Z))(.{3,})")
+_PLAIN_KEYS = {"type", "title", "description"}
 _PHONE = re.compile(r"(\d{3})-(\d{3})-(\d{4})")
 
 
@@ -70,7 +71,7 @@ def stricter_forms(tool: Tool, call: ToolCall) -> list[Mend]:
     found = []
     for name, value in call.arguments.items():
         schema = schema_at(tool, (name,))
-        is_open = schema.get("type") == "string" and schema.keys() <= {"type", "description"}
+        is_open = schema.get("type") == "string" and schema.keys() <= _PLAIN_KEYS
         if not (is_open and _is_key(tool, call, name) and value.isalnum()):
             continue
         thing = next((w for w in name_words(name) if w not in word_set("tools", "keys")), "id")
