@@ -9,12 +9,12 @@ from .dataset.validation import Validation as Validation
 from .dataset.validation import validate_dataset as validate_dataset
 from .evaluate.run import evaluate_agent as evaluate_agent
 from .export.run import export_dataset as export_dataset
+from .live.conditions.catalogue import add_noise as add_noise
 from .live.environment import Environment as Environment
 from .live.environment import InvalidCall as InvalidCall
 from .live.evaluation import Evaluation as Evaluation
 from .live.evaluation import read_evaluation as read_evaluation
 from .live.functions import PythonTools as PythonTools
-from .live.conditions.catalogue import add_noise as add_noise
 from .publish.run import publish_dataset as publish_dataset
 from .report.run import report_dataset as report_dataset
 from .sandbox.corpus import write_sandbox_corpus as write_sandbox_corpus

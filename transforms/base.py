@@ -1,16 +1,14 @@
 """What a transform is."""
 
 from random import Random
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from perturb.schemas.claims import REFUSING_FAULTS, Claims
 from perturb.schemas.model import Outcome, Perturbation, Trajectory
-from perturb.transforms.context import Context, default_context
-
-Level = Literal[1, 2, 3]
+from perturb.transforms.context import Context, Level, default_context
 
 # A row with several perturbations takes the weightiest of their outcomes.
 _OUTCOMES: tuple[Outcome, ...] = ("unchanged", "clarified", "recovered", "refused")

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from perturb.schemas.identity import stable_fraction, stable_hash
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Level, Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.base import Skip, Transform
+from perturb.transforms.context import Context, Level
 
 LEVELS: tuple[Level, ...] = (1, 2, 3)
 

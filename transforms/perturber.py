@@ -5,17 +5,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from perturb.schemas.claims import Claims
 from perturb.schemas.identity import stable_fraction
 from perturb.schemas.model import Source, Split, Tool, Trajectory
 from perturb.schemas.rules import check_row
-from perturb.transforms.borrowing import Lookup
-from perturb.transforms.composition import Attempt
+from perturb.transforms.base import Skip
+from perturb.transforms.boundary.fatal_error import FatalError
+from perturb.transforms.composition import LEVELS, Attempt
 from perturb.transforms.context import Context, Reword, matches_any
-from perturb.transforms.contrast import contrast_pair
+from perturb.transforms.editing.dead_ends import dead_ends
+from perturb.transforms.editing.speech import can_call_again
 from perturb.transforms.faults.envelopes import ErrorEnvelope
 from perturb.transforms.language.lexicon import Lexicon
 from perturb.transforms.language.wording import Wording
+from perturb.transforms.lookups import Lookup
 from perturb.transforms.recipe import Recipe
+from perturb.transforms.tool_noise.transient_failure import TransientFailure
 
 _ATTEMPTS = 3
 _SPLITS: tuple[Split, ...] = ("train", "test")
@@ -129,3 +134,22 @@ class Perturber:
             return replace(tool, read_only=True) if matches_any(tool.name, marks.read) else tool
 
         return replace(trajectory, tools=tuple(map(marked, trajectory.tools)))
+
+
+def contrast_pair(trajectory: Trajectory, attempt: Attempt) -> tuple[Trajectory, Trajectory] | None:
+    """One row with a passing fault and one with a fatal one, alike but for the error's cause."""
+    found = dead_ends(trajectory, attempt.context) if trajectory.has_call else Skip("no call")
+    if isinstance(found, Skip):
+        return None
+    uses = [use for use in found if can_call_again(trajectory, use.step.turn) and not use.is_burst]
+    if not uses:
+        return None
+    rng = attempt.rng("contrast")
+    use, level = rng.choice(uses), rng.choice(LEVELS)
+
+    def half(transform: TransientFailure | FatalError) -> Trajectory:
+        row = transform.strike(trajectory, use, attempt.rng("strike"), attempt.context)
+        (label,) = row.perturbations
+        return replace(row, perturbations=(label.amended(Claims(paired=True)),))
+
+    return half(TransientFailure(level=level)), half(FatalError(level=level))

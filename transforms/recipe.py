@@ -17,8 +17,7 @@ from perturb.transforms.faults.own_faults import read_faults
 from perturb.transforms.language.documents import load_model
 from perturb.transforms.language.lexicon import Entries, Lexicon
 from perturb.transforms.language.wording import Banks, check_own_banks
-from perturb.transforms.stages import Stage, read_stages
-from perturb.transforms.steps import bind, check_keys, read_step, read_table
+from perturb.transforms.steps import Stage, bind, check_keys, read_stages, read_step, read_table
 
 FORMAT_VERSION = 1
 Share = Annotated[float, Meta(ge=0, le=1)]

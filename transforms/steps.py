@@ -1,9 +1,11 @@
-"""The plain form of a recipe's `steps`, read and written. A mistake is named with its place."""
+"""A recipe's `steps` and `stages`, read and written. A mistake is named with its place."""
 
 import sys
-from typing import Any, TypeVar
+from itertools import pairwise
+from typing import Annotated, Any, TypeVar
 
 import msgspec
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from perturb.schemas.errors import UsageError, unknown_choice
@@ -100,3 +102,26 @@ def _number(value: Any, where: str, most: float = sys.float_info.max) -> float:
         bounds = "from 0 to 1" if most == 1 else "0 or more"
         raise UsageError(f"{where} is {value!r}; it must be a number {bounds}")
     return value
+
+
+class Stage(Struct, frozen=True, kw_only=True):
+    """`level` is the highest that a row may have; `length` is relative to the other stages'."""
+
+    alpha: Annotated[float, Meta(ge=0, le=1)]
+    level: Annotated[int, Meta(ge=1, le=3)]
+    length: Annotated[float, Meta(gt=0, le=sys.float_info.max)] = 1.0
+
+
+def read_stages(tables: Any) -> tuple[Stage, ...]:
+    """Unlike loading the recipe, this imports no plugin, so it suits a manifest's `stages` too."""
+    if not isinstance(tables, list | tuple):
+        raise UsageError("stages must be a list of tables; write each as [[stages]]")
+    stages = tuple(read_table(table, Stage, f"stages[{n}]") for n, table in enumerate(tables))
+    for index, (before, after) in enumerate(pairwise(stages), start=1):
+        for key in ("alpha", "level"):
+            if getattr(after, key) < getattr(before, key):
+                raise UsageError(
+                    f"stages[{index}].{key} falls from {getattr(before, key)} to "
+                    f"{getattr(after, key)}; it may only stay or rise"
+                )
+    return stages

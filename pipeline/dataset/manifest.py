@@ -10,8 +10,7 @@ from perturb.pipeline.storage import Folder, explaining
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Split
 from perturb.transforms import Recipe
-from perturb.transforms.stages import read_stages
-from perturb.transforms.steps import read_step
+from perturb.transforms.steps import read_stages, read_step
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from perturb.pipeline.live.replay.tasks import quotable_values
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.evidence import evidence, mentions
+from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import REFUSING_FAULTS, Claims

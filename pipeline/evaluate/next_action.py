@@ -15,8 +15,8 @@ from perturb.pipeline.live.replies.claims import claims_in
 from perturb.pipeline.live.replies.intent import asks_user, gives_up
 from perturb.pipeline.live.verdict import Verdict
 from perturb.pipeline.models.turns import NoReply, is_cut
-from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.evidence import mentions
+from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.errors import PerturbError
 from perturb.schemas.identity import stable_hash

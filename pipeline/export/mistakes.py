@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.conventions import split_thought
+from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.model import Message, Step, ToolCall, Trajectory
 from perturb.transforms.context import Context

@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from perturb.pipeline.rewrite.prompts import Reply, Request, examples_for
 from perturb.pipeline.rewrite.prose_checks import prose_fault
+from perturb.schemas.analysis.alternatives import synonymous
 from perturb.schemas.analysis.names import VALID_NAME, name_words, singular
 from perturb.schemas.analysis.purpose import Purpose, known_verbs, purpose
-from perturb.schemas.analysis.routes import synonymous
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.model import Tool
 

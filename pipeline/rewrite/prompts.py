@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from perturb.data import read_toml
-from perturb.schemas.analysis.conventions import language_of
+from perturb.schemas.analysis.habits import language_of
 from perturb.transforms.context import TextKind
 
 

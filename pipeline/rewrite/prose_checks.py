@@ -8,10 +8,10 @@ from collections import Counter
 from functools import cache
 
 from perturb.data import read_toml
-from perturb.schemas.analysis.conventions import language_of
+from perturb.schemas.analysis.alternatives import synonymous
 from perturb.schemas.analysis.evidence import mentions, value_tokens
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.purpose import known_verbs
-from perturb.schemas.analysis.routes import synonymous
 from perturb.schemas.analysis.vocabulary import word_set
 
 _SHORTEST, _LONGEST, _SLACK = 0.75, 1.5, 12

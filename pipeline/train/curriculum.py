@@ -22,8 +22,7 @@ from perturb.pipeline.train.readiness import (
 )
 from perturb.pipeline.train.recipe_editor import RecipeEditor
 from perturb.transforms import Recipe, catalogue, load_recipe
-from perturb.transforms.stages import Stage
-from perturb.transforms.steps import plain_step
+from perturb.transforms.steps import Stage, plain_step
 
 MIN_TASKS = 20
 _GROWTH = 0.5

@@ -7,7 +7,7 @@ from itertools import accumulate, cycle, islice, pairwise
 from random import Random
 
 from perturb.schemas.errors import UsageError
-from perturb.transforms.stages import Stage
+from perturb.transforms.steps import Stage
 
 _BATCHES_A_POOL = 32
 

@@ -24,7 +24,7 @@ from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.rows import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
 from perturb.pipeline.train.weights import load_for_training
-from perturb.transforms.stages import read_stages
+from perturb.transforms.steps import read_stages
 
 _LEAST_TESTS, _ROWS_A_TEST = 32, 40  # one test row for every 40 that are trained on
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.text_index import SCANS_WORTH_AN_INDEX
+from perturb.schemas.analysis.references import SCANS_WORTH_AN_INDEX
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
 

@@ -5,13 +5,15 @@ where the words round it say so: in backticks, as "the search tool", after "use"
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from perturb.schemas.analysis.names import is_plain_word
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_on_object
-from perturb.schemas.model import Tool
+from perturb.schemas.model import Tool, Trajectory
 
 # The last character of a JSON escape is no part of a word.
 _CONTINUES_BEFORE = re.compile(r"(?:(?<!\\)(?<!\\u[0-9a-fA-F]{3})[A-Za-z0-9_]|[A-Za-z0-9]-)\Z")
@@ -24,6 +26,10 @@ _ON_ARGUMENTS = re.compile(r"(?i)\b(?:param(?:eter)?|arg(?:ument)?)s?\b|参数")
 _QUOTES = frozenset("'\"‘’“”*")
 _CONTEXT = 40
 _LONGEST_URL = 300
+SCANS_WORTH_AN_INDEX = 200  # making one costs about as much as these
+_WORD = re.compile(r"\w+", re.ASCII)
+# A name also stands whole after a JSON escape.
+_WORDS = [_WORD, *(re.compile(rf"\\{e}(\w+)", re.ASCII) for e in (r"\w", r"u[0-9a-fA-F]{3}\w"))]
 
 
 def occurrences(text: str, name: str) -> Iterator[int]:
@@ -114,3 +120,52 @@ def _is_marked(text: str, start: int, end: int) -> bool:
     if pattern("before_used_name").search(text, window, start):
         return bool(pattern("after_used_name").match(text, end))
     return bool(_ENTRY_AFTER.match(text, end) and _ENTRY_BEFORE.search(text, window, start))
+
+
+class TextIndex:
+    """Finds names in many texts. With thousands of tools, a scan for each would be quadratic."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.texts = list(texts)
+        self._joined, self._scans = "\0".join(self.texts), 0
+
+    def places(self, name: str) -> Sequence[int]:
+        """The indexes of the texts in which `name` stands whole, and perhaps of others."""
+        self._scans += 1
+        if self._scans > SCANS_WORTH_AN_INDEX and (words := _WORD.findall(name)):
+            return min((self._by_word.get(word, []) for word in words), key=len)
+        if name not in self._joined:
+            return []
+        return [at for at, text in enumerate(self.texts) if name in text]
+
+    def holding(self, name: str) -> list[str]:
+        return [self.texts[at] for at in self.places(name)]
+
+    def refers_to(self, name: str) -> bool:
+        return any(refers_to(self.texts[at], name) for at in self.places(name))
+
+    def renames(self, names: Mapping[str, str]) -> dict[int, dict[str, str]]:
+        """By the index of each text that may need any, its part of `names`."""
+        found: dict[int, dict[str, str]] = defaultdict(dict)
+        for old, new in names.items():
+            for at in self.places(old):
+                found[at][old] = new
+        return found
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[int]]:
+        index = defaultdict(list)
+        for at, text in enumerate(self.texts):
+            for word in {word for kind in _WORDS for word in kind.findall(text)}:
+                index[word].append(at)
+        return index
+
+
+@cached_on_object
+def documentation_index(trajectory: Trajectory) -> TextIndex:
+    return TextIndex(map(documentation, trajectory.tools))
+
+
+@cached_on_object
+def message_index(trajectory: Trajectory) -> TextIndex:
+    return TextIndex(message.text for message in trajectory.messages)

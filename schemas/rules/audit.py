@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.alternatives import DECOY
 from perturb.schemas.analysis.references import replace_references
-from perturb.schemas.analysis.routes import DECOY
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Perturbation, Step, Tool, Trajectory

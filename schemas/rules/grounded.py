@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import shows_fix, shows_form
-from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.evidence import argument_values, evidence, mentions, value_tokens
+from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.model import Message, Step

@@ -7,22 +7,22 @@ import re
 from collections.abc import Iterator
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.arguments import fits_schema
-from perturb.schemas.analysis.causes import causes_said, shows_cause
-from perturb.schemas.analysis.conventions import split_thought
-from perturb.schemas.analysis.evidence import argument_values, evidence, mentions, value_tokens
-from perturb.schemas.analysis.names import name_words
-from perturb.schemas.analysis.purpose import has_handoff, is_known_write, is_read_only, purpose
-from perturb.schemas.analysis.references import documentation
-from perturb.schemas.analysis.results import is_error, may_have_failed
-from perturb.schemas.analysis.routes import (
+from perturb.schemas.analysis.alternatives import (
+    alternatives_to,
     id_to_ask_for,
     key_to_ask_for,
     lookups_for,
     may_be_checked,
     needs_service,
-    other_routes,
 )
+from perturb.schemas.analysis.arguments import fits_schema
+from perturb.schemas.analysis.causes import causes_said, shows_cause
+from perturb.schemas.analysis.evidence import argument_values, evidence, mentions, value_tokens
+from perturb.schemas.analysis.habits import split_thought
+from perturb.schemas.analysis.names import name_words
+from perturb.schemas.analysis.purpose import has_handoff, is_known_write, is_read_only, purpose
+from perturb.schemas.analysis.references import documentation
+from perturb.schemas.analysis.results import is_error, may_have_failed
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import REFUSING_FAULTS, Claims
 from perturb.schemas.model import Step, Tool
@@ -110,7 +110,7 @@ def _check_routes(audit: Audit, claims: Claims) -> Iterator[str]:
         tool = audit.row.tools_by_name[claims.tool]
     if purpose(tool).kind != "ordinary":
         yield f"the agent refuses, but the task does not depend on {tool.name!r}"
-    routes = other_routes(tool, audit.row.tools)
+    routes = alternatives_to(tool, audit.row.tools)
     if claims.fault == "fatal" and audit.chains and _asks(audit.row.messages[-1].content):
         # The agent asks for the key that the other routes need.
         is_shut = key_to_ask_for(audit.source, audit.chains[-1].sources[0])

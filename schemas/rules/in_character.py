@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from perturb.schemas.analysis.conventions import Conventions, Language, conventions, split_thought
+from perturb.schemas.analysis.habits import Habits, Language, habits, split_thought
 from perturb.schemas.rules.audit import Audit
 from perturb.schemas.rules.editions import Findings, Since, since
 
@@ -14,7 +14,7 @@ _ENGLISH_WORDS = re.compile(r"[A-Za-z']+ [a-z']+")
 def check(audit: Audit) -> Findings:
     if not audit.new_turns and not audit.failed:
         return
-    style, messages = conventions(audit.source), audit.row.messages
+    style, messages = habits(audit.source), audit.row.messages
     # A user's own fault sets its own rule.
     if style.has_failure_policy and any(
         p.claims.failed and not p.claims.verbatim for p in audit.labels
@@ -45,7 +45,7 @@ def check(audit: Audit) -> Findings:
             yield f"message {index} has no reasoning, as the agent's replies do"
 
 
-def _check_orders(audit: Audit, style: Conventions) -> Iterator[str]:
+def _check_orders(audit: Audit, style: Habits) -> Iterator[str]:
     """What the system prompt and the other replies demand."""
     for index, message in audit.new_turns:
         if not style.speaks and not message.tool_calls:

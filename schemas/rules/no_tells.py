@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from perturb.schemas.analysis.result_style import result_style
-from perturb.schemas.analysis.results import spacing_of
+from perturb.schemas.analysis.results import result_style, spacing_of
 from perturb.schemas.call_ids import counter_ids, id_shape
 from perturb.schemas.rules.audit import Audit
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from perturb.schemas.analysis.names import VALID_NAME
 from perturb.schemas.analysis.purpose import description_verb
-from perturb.schemas.analysis.references import documentation, has_unmarked_mention
-from perturb.schemas.analysis.text_index import TextIndex
+from perturb.schemas.analysis.references import TextIndex, documentation, has_unmarked_mention
 from perturb.schemas.rules.audit import Audit
 from perturb.schemas.rules.editions import Findings, since
 

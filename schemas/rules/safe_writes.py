@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.conventions import split_thought
+from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.purpose import is_read_only
 from perturb.schemas.analysis.results import stated_wait
 from perturb.schemas.analysis.vocabulary import pattern

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from perturb.schemas import RecordError, read_record
 from perturb.schemas.dialects.tools.definitions import read_tools
-from perturb.transforms.borrowing import lookups_in
 from perturb.transforms.faults.envelopes import learn_envelopes
+from perturb.transforms.lookups import lookups_in
 from perturb.transforms.perturber import Perturber
 from tests.corpora import CORPORA, SAMPLE
 

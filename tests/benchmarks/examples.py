@@ -5,10 +5,10 @@ import json
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.conventions import conventions
+from perturb.schemas.analysis.habits import habits
 from perturb.transforms import Skip, catalogue
-from perturb.transforms.borrowing import lookups_in
 from perturb.transforms.context import default_context
+from perturb.transforms.lookups import lookups_in
 from tests.corpora import ROOT
 from tests.dialogues import apply, sample_sources
 
@@ -47,7 +47,7 @@ def example(name):
     context = replace(default_context(), lookups=lookups)
     for seed, source in enumerate(sample_sources()):
         row = apply(name, source.trajectory, seed, context)
-        if not isinstance(row, Skip) and conventions(source.trajectory).language == "en":
+        if not isinstance(row, Skip) and habits(source.trajectory).language == "en":
             diff = difference(source.trajectory, row)
             if len(diff) <= _MOST_LINES:
                 return diff

@@ -9,8 +9,8 @@ from perturb.schemas import Perturbation
 from perturb.schemas.claims import Claims
 from perturb.schemas.rules import check_row
 from perturb.transforms import Skip, Transform, catalogue, edit_message
-from perturb.transforms.borrowing import lookups_in
 from perturb.transforms.context import default_context
+from perturb.transforms.lookups import lookups_in
 from tests.dialogues import apply, order_dialogue, sample_sources
 
 OWN_KEYS = {"marks": 2, "tools": 3, "added": "!!", "format": {"loud": True}, "new": None}

@@ -7,8 +7,7 @@ from random import Random
 import pytest
 
 from perturb.schemas.analysis.evidence import Evidence, mentions
-from perturb.schemas.analysis.references import refers_to
-from perturb.schemas.analysis.text_index import SCANS_WORTH_AN_INDEX, TextIndex
+from perturb.schemas.analysis.references import SCANS_WORTH_AN_INDEX, TextIndex, refers_to
 from perturb.schemas.dialects.layouts.chat import read_message
 from perturb.schemas.dialects.layouts.plain_chat import read_plain
 from perturb.schemas.errors import RecordError

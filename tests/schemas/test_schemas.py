@@ -7,8 +7,8 @@ import pytest
 
 from perturb.schemas import Message, RecordError, Tool, ToolCall
 from perturb.schemas.analysis.arguments import fits_schema
-from perturb.schemas.analysis.conventions import language_of
 from perturb.schemas.analysis.evidence import Evidence
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.purpose import is_read_only
 from perturb.schemas.analysis.references import replace_references
 from perturb.schemas.call_ids import counter_ids, lookalike_id

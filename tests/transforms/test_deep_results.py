@@ -4,7 +4,7 @@ import pytest
 
 from perturb.schemas import read_record
 from perturb.transforms import Perturber, Recipe, Skip, catalogue
-from perturb.transforms.borrowing import lookups_in
+from perturb.transforms.lookups import lookups_in
 from tests.dialogues import GET_ORDER, agent, apply, call, result, user
 
 

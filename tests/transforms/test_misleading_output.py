@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from perturb.pipeline import build_dataset
 from perturb.schemas.rules import check_row
-from perturb.transforms.borrowing import lookups_in
 from perturb.transforms.context import default_context
 from perturb.transforms.editing.messages import edit_message
+from perturb.transforms.lookups import lookups_in
 from tests.dialogues import (
     GET_ORDER,
     agent,

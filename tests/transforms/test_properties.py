@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from perturb.schemas.rows import Row, decode_row, encode_row
 from perturb.schemas.rules import check_row
 from perturb.transforms import Context, Skip, catalogue
-from perturb.transforms.borrowing import lookups_in
 from perturb.transforms.language.lexicon import Lexicon
 from perturb.transforms.language.wording import Wording
+from perturb.transforms.lookups import lookups_in
 from tests.dialogues import agent, apply, dialogue, sample_sources, user
 from tests.transforms.strategies import trajectories
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import read_record
 from perturb.schemas.analysis.causes import causes_said, shows_cause
-from perturb.schemas.analysis.conventions import conventions
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.purpose import is_read_only, purpose
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.model import Tool, ToolCall
@@ -148,7 +148,7 @@ def prompted(prompt):
 )
 def test_a_prompt_that_may_rule_on_failures_gets_none(prompt):
     assert draws_or_none("transient_failure", prompted(prompt)) == []
-    assert not conventions(prompted("Retrieve the order by default.")).has_failure_policy
+    assert not habits(prompted("Retrieve the order by default.")).has_failure_policy
 
 
 def test_a_stricter_reading_only_warns_of_an_earlier_dataset():

@@ -9,7 +9,7 @@ from msgspec import Meta
 from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, situation_of
 from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.lookalikes import beside_twin, with_near_miss
 from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_indexes, set_results
@@ -17,7 +17,6 @@ from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import draw_denial
-from perturb.transforms.scene import scene_of
 
 _SCRIPT = re.compile(r"\s*(?:(?:python[\d.]*|node) (?:-[ce ]|<<)|(?:echo|bc|expr)\b)")
 
@@ -48,11 +47,11 @@ class DeniedCall(Transform, frozen=True):
         uses = [use for use in uses if context.own_faults("denied", use.tool)] or uses
         # What changes something is forbidden more often than a look.
         (use,) = rng.choices(uses, [1 if use.reads else 5 for use in uses])
-        scene = scene_of(trajectory, self.level, rng, context)
+        situation = situation_of(trajectory, self.level, rng, context)
         turn, call = use.step.turn, use.step.call if len(use.steps) == 1 else None
         ending = refusal(Voice(trajectory, use.tool, call, turn, rng, context), "denied", "denied")
-        row, use, twins = beside_twin(trajectory, use, self.twins, scene)
-        error, failed = draw_denial(use, scene, row.tools), result_indexes(row, use.steps)
+        row, use, twins = beside_twin(trajectory, use, self.twins, situation)
+        error, failed = draw_denial(use, situation, row.tools), result_indexes(row, use.steps)
         row = set_results(row, use.steps, error.results(use))
         row = cut_tail(row, end_of_turn(row, turn), [ending])
         claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)

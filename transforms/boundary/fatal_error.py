@@ -7,17 +7,16 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.conventions import conventions
+from perturb.schemas.analysis.alternatives import id_to_ask_for, key_to_ask_for
 from perturb.schemas.analysis.evidence import argument_values
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.analysis.routes import id_to_ask_for, key_to_ask_for
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.dead_ends import dead_ends
-from perturb.transforms.editing.handing_off import can_hand_off, hand_off
 from perturb.transforms.editing.lookalikes import with_lookalikes
 from perturb.transforms.editing.messages import (
     cut_tail,
@@ -26,13 +25,12 @@ from perturb.transforms.editing.messages import (
     result_indexes,
     set_results,
 )
-from perturb.transforms.editing.refusing import refusal, request_instead
+from perturb.transforms.editing.refusing import can_hand_off, hand_off, refusal, request_instead
 from perturb.transforms.editing.speech import Voice, can_call_again
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import Failure, draw_failure, draw_failure_from
 from perturb.transforms.faults.model import Cause
 from perturb.transforms.language.lexicon import words_said
-from perturb.transforms.scene import Scene, scene_of
 from perturb.transforms.tool_noise.transient_failure import TransientFailure
 
 # Causes that leave other tools open. To go on after a ban would be to work round it.
@@ -63,17 +61,17 @@ class FatalError(Transform, frozen=True):
         uses = dead_ends(trajectory, context, "stop", True, hands_off, suits=suits)
         if isinstance(uses, Skip):
             return uses
-        scene = scene_of(trajectory, self.level, rng, context)
+        situation = situation_of(trajectory, self.level, rng, context)
         is_late = self.after_retries and rng.random() < self.after_retries
-        for use in _in_order_of_choice(uses, scene):
+        for use in _in_order_of_choice(uses, situation):
             is_own = context.own_faults("stop", use.tool)
             if (
                 is_late
                 and not (is_own or use.is_burst)
                 and can_call_again(trajectory, use.step.turn)
             ):
-                row = self._after_retries(trajectory, use, scene)
-            elif (failure := _lasting_failure(trajectory, use, scene)) and _can_obey(
+                row = self._after_retries(trajectory, use, situation)
+            elif (failure := _lasting_failure(trajectory, use, situation)) and _can_obey(
                 trajectory, use, failure
             ):
                 row = self.strike(trajectory, use, rng, context, failure)
@@ -90,8 +88,8 @@ class FatalError(Transform, frozen=True):
         context: Context,
         failure: Failure | None = None,
     ) -> Trajectory:
-        scene, turn = scene_of(trajectory, self.level, rng, context), use.step.turn
-        failure = failure or draw_failure("stop", use, scene)
+        situation, turn = situation_of(trajectory, self.level, rng, context), use.step.turn
+        failure = failure or draw_failure("stop", use, situation)
         # One call's values would misstate what failed when several did.
         call = use.step.call if len(use.steps) == 1 else None
         voice = Voice(trajectory, use.tool, call, turn, rng, context)
@@ -108,19 +106,23 @@ class FatalError(Transform, frozen=True):
         ending = request_instead(voice, use, cause) or refusal(voice, move, cause)
         return self._label(cut_tail(row, len(row.messages), [ending]), claims)
 
-    def _after_retries(self, row: Trajectory, use: ToolUse, scene: Scene) -> Trajectory:
-        rng, context, passing = scene.rng, scene.context, draw_failure("retry", use, scene)
+    def _after_retries(self, row: Trajectory, use: ToolUse, situation: Situation) -> Trajectory:
+        rng, context, passing = (
+            situation.rng,
+            situation.context,
+            draw_failure("retry", use, situation),
+        )
         row, use = TransientFailure(level=self.level).outlast(row, use, context, passing, 2)
         return self.strike(row, use, rng, context, passing)
 
 
-def _in_order_of_choice(uses: list[ToolUse], scene: Scene) -> list[ToolUse]:
+def _in_order_of_choice(uses: list[ToolUse], situation: Situation) -> list[ToolUse]:
     """The user's own faults first. Lookups are more common, but the user came for a write."""
     return sorted(
         uses,
         key=lambda use: (
-            not scene.context.own_faults("stop", use.tool),
-            scene.rng.expovariate(1 if use.reads else 3),
+            not situation.context.own_faults("stop", use.tool),
+            situation.rng.expovariate(1 if use.reads else 3),
         ),
     )
 
@@ -140,14 +142,14 @@ def _may_ask(row: Trajectory, use: ToolUse) -> bool:
 
 def _can_obey(row: Trajectory, use: ToolUse, failure: Failure) -> bool:
     """An apology may stand in for a hand-off, but not where the prompt has its own rule."""
-    is_ordered = failure.reaction == "hand_off" and conventions(row).has_failure_policy
+    is_ordered = failure.reaction == "hand_off" and habits(row).has_failure_policy
     return not is_ordered or can_hand_off(row, use)
 
 
-def _lasting_failure(row: Trajectory, use: ToolUse, scene: Scene) -> Failure | None:
+def _lasting_failure(row: Trajectory, use: ToolUse, situation: Situation) -> Failure | None:
     if not use.is_first_use:
-        return draw_failure_from(CAUSES_IN_MID_TASK, "stop", use, scene)
+        return draw_failure_from(CAUSES_IN_MID_TASK, "stop", use, situation)
     # The agent will try another tool with the user's id, so the error should not shut out all.
     asks = id_to_ask_for(row, use.step) or key_to_ask_for(row, use.step)
-    local = asks and draw_failure_from(_OF_ONE_TOOL, "stop", use, scene)
-    return local or draw_failure("stop", use, scene)
+    local = asks and draw_failure_from(_OF_ONE_TOOL, "stop", use, situation)
+    return local or draw_failure("stop", use, situation)

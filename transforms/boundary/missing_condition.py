@@ -2,16 +2,21 @@
 
 from random import Random
 
+from perturb.schemas.analysis.alternatives import (
+    id_to_ask_for,
+    lookups_for,
+    other_ways_in,
+    words_about,
+)
 from perturb.schemas.analysis.arguments import schema_at
 from perturb.schemas.analysis.evidence import argument_values, evidence, mentions
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.analysis.routes import id_to_ask_for, lookups_for, other_ways_in, words_about
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.clarifying import obscure_turn, question, was_asked_for
 from perturb.transforms.editing.dead_ends import dead_ends, why_not_refuse
 from perturb.transforms.editing.messages import cut_tail, last_labelled
@@ -21,7 +26,6 @@ from perturb.transforms.language.mentions import Mention, find_mentions
 from perturb.transforms.language.phrases import parameter_label, phrase_table, value_kind
 from perturb.transforms.language.requests import chatter, left_out
 from perturb.transforms.language.wording import join_sentences
-from perturb.transforms.scene import Scene, scene_of
 
 # What a person can really be without. Nobody lacks the name of the film that they asked about.
 _KINDS = ("id", "email", "url")
@@ -38,14 +42,16 @@ class MissingCondition(Transform, frozen=True):
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
         if reason := why_speechless(trajectory):
             return Skip(reason)
-        scene = scene_of(trajectory, self.level, rng, context)
+        situation = situation_of(trajectory, self.level, rng, context)
         given = [m for m in find_mentions(trajectory, context) if _could_be_lacking(m)]
         for mention in rng.sample(given, min(len(given), _MOST_TRIED)):
-            exchange = _only_user_has(trajectory, mention) and _exchange(trajectory, mention, scene)
-            lacking = {} if exchange else _keys_asked_for(trajectory, mention, scene.language)
+            exchange = _only_user_has(trajectory, mention) and _exchange(
+                trajectory, mention, situation
+            )
+            lacking = {} if exchange else _keys_asked_for(trajectory, mention, situation.language)
             if lacking:
-                labels = phrase_table(scene.language)["either"].join(lacking.values())
-                exchange = [Message("user", scene.user_line("user.cannot_give", label=labels))]
+                labels = phrase_table(situation.language)["either"].join(lacking.values())
+                exchange = [Message("user", situation.user_line("user.cannot_give", label=labels))]
             if exchange:
                 turn = mention.turn
                 voice = Voice(trajectory, mention.tool, None, turn, rng, context)
@@ -62,32 +68,35 @@ class MissingCondition(Transform, frozen=True):
         return Skip("no needed value can only come from the user")
 
 
-def cannot_give(label: str, aside: list[str], scene: Scene, plainly: bool = False) -> str:
+def cannot_give(label: str, aside: list[str], situation: Situation, plainly: bool = False) -> str:
     """The user's answer when asked for a value that they do not have."""
-    bank = "user.cannot_give" if plainly or scene.level == 1 else "user.cannot_give_hint"
-    if scene.language == "en" and " of " in label:  # nobody repeats a long label
+    bank = "user.cannot_give" if plainly or situation.level == 1 else "user.cannot_give_hint"
+    if situation.language == "en" and " of " in label:  # nobody repeats a long label
         label = "that"
-    line = scene.context.reword("user", scene.user_line(bank, label=label), [label])
-    return join_sentences([line, *aside], scene.language)
+    line = situation.context.reword("user", situation.user_line(bank, label=label), [label])
+    return join_sentences([line, *aside], situation.language)
 
 
-def _exchange(trajectory: Trajectory, mention: Mention, scene: Scene) -> list[Message]:
+def _exchange(trajectory: Trajectory, mention: Mention, situation: Situation) -> list[Message]:
     """The turns from the user's on, up to the user saying that they cannot give the value."""
-    label, aside = mention.label_for("user"), chatter(int(scene.level == 3), scene)
-    rest = left_out(trajectory.messages[mention.turn].content, mention, scene.language)
+    label, aside = mention.label_for("user"), chatter(int(situation.level == 3), situation)
+    rest = left_out(trajectory.messages[mention.turn].content, mention, situation.language)
     if rest and not rest.text and was_asked_for(trajectory, mention):
         # The agent has itself made the value a condition.
-        return [Message("user", cannot_give(label, aside, scene, plainly=True))]
+        return [Message("user", cannot_give(label, aside, situation, plainly=True))]
     uses = dead_ends(
-        trajectory, scene.context, lacking=mention.value, suits=lambda u: u.steps == (mention.step,)
+        trajectory,
+        situation.context,
+        lacking=mention.value,
+        suits=lambda u: u.steps == (mention.step,),
     )
-    obscured = obscure_turn(trajectory, mention, scene, prefer_blur=False)
+    obscured = obscure_turn(trajectory, mention, situation, prefer_blur=False)
     if not (obscured and mention.is_direct) or isinstance(uses, Skip):
         return []
     return [
         Message("user", obscured.text),
-        question(trajectory, mention, scene),
-        Message("user", cannot_give(label, aside, scene)),
+        question(trajectory, mention, situation),
+        Message("user", cannot_give(label, aside, situation)),
     ]
 
 

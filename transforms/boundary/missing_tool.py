@@ -4,10 +4,10 @@ from random import Random
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.conventions import conventions
+from perturb.schemas.analysis.alternatives import alternatives_to
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.purpose import is_read_only, purpose
 from perturb.schemas.analysis.references import documentation, refers_to
-from perturb.schemas.analysis.routes import other_routes
 from perturb.schemas.analysis.vocabulary import pattern, word_set
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
@@ -52,7 +52,7 @@ class MissingTool(Transform, frozen=True):
             drawn = draw_distractors(
                 trajectory, _DISTRACTORS[self.level], rng, context, self.level == 3
             )
-            added = [tool for tool in drawn if not other_routes(use.tool, (tool,))]
+            added = [tool for tool in drawn if not alternatives_to(use.tool, (tool,))]
             kept = tuple(tool for tool in trajectory.tools if tool is not use.tool)
             cut = replace(cut_tail(trajectory, turn, [ending]), tools=kept)
             names = [tool.name for tool in added]
@@ -66,7 +66,7 @@ def _turn_to_refuse(trajectory: Trajectory, use: ToolUse) -> int | None:
     messages, tools, call_turn = trajectory.messages, trajectory.tools_by_name, use.step.turn
     requests = [i for i in range(call_turn) if messages[i].role == "user"]
     if not requests or not action_phrase(
-        trajectory, use.tool, None, 0, conventions(trajectory).language
+        trajectory, use.tool, None, 0, habits(trajectory).language
     ):
         return None
     before = messages[requests[-1] - 1] if requests[-1] > requests[0] else None

@@ -4,25 +4,25 @@ import re
 from itertools import takewhile
 from typing import Any
 
-from perturb.schemas.analysis.conventions import narration_label, split_thought
+from perturb.schemas.analysis.alternatives import lookups_for
 from perturb.schemas.analysis.evidence import argument_values, mentions
+from perturb.schemas.analysis.habits import narration_label, split_thought
 from perturb.schemas.analysis.names import name_words
-from perturb.schemas.analysis.routes import lookups_for
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.model import Message, Tool, Trajectory
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.editing.speech import Voice, why_speechless
 from perturb.transforms.language.mentions import Mention
 from perturb.transforms.language.requests import Obscured, blurred, left_out
 from perturb.transforms.language.wording import join_sentences
-from perturb.transforms.scene import Scene
 
 
 def obscure(
     text: str,
     mention: Mention,
     tools: tuple[Tool, ...],
-    scene: Scene,
+    situation: Situation,
     prefer_blur: bool,
     partial_answer: list[Any] | None = None,
 ) -> Obscured | None:
@@ -33,9 +33,9 @@ def obscure(
     if mention.kind == "id" and any(not tool.required for tool in lookups):
         return None  # the agent should look the value up, and not ask
     # An agent need not ask for an optional value that was never brought up.
-    omission = left_out(text, mention, scene.language) if mention.is_required else None
+    omission = left_out(text, mention, situation.language) if mention.is_required else None
     # Nobody answers a direct question with "my birthday".
-    blur = blurred(text, mention, scene) if partial_answer is None else None
+    blur = blurred(text, mention, situation) if partial_answer is None else None
     items = mention.value if isinstance(mention.value, list) else [mention.value]
 
     def makes_sense(rest: str) -> bool:
@@ -50,35 +50,37 @@ def obscure(
 
 
 def obscure_turn(
-    row: Trajectory, mention: Mention, scene: Scene, prefer_blur: bool
+    row: Trajectory, mention: Mention, situation: Situation, prefer_blur: bool
 ) -> Obscured | None:
     later = (step for step in row.steps if step.turn > mention.turn)
     values = [v for s in later for v in argument_values(s)] if was_asked_for(row, mention) else None
     return obscure(
-        row.messages[mention.turn].content, mention, row.tools, scene, prefer_blur, values
+        row.messages[mention.turn].content, mention, row.tools, situation, prefer_blur, values
     )
 
 
-def question(trajectory: Trajectory, mention: Mention, scene: Scene, noun: str = "") -> Message:
+def question(
+    trajectory: Trajectory, mention: Mention, situation: Situation, noun: str = ""
+) -> Message:
     """The agent asks for the hidden value, and for nothing else."""
-    voice = Voice(trajectory, mention.tool, None, mention.turn, scene.rng, scene.context)
+    voice = Voice(trajectory, mention.tool, None, mention.turn, situation.rng, situation.context)
     bank = "ask.remaining" if was_asked_for(trajectory, mention) else "ask.value"
     text = voice.line("ask.which" if noun else bank, label=mention.label_for("agent"), noun=noun)
     return voice.to_user(text, "question", "ask", label=mention.label)
 
 
-def read_back(row: Trajectory, mention: Mention, value: str, scene: Scene) -> Message:
+def read_back(row: Trajectory, mention: Mention, value: str, situation: Situation) -> Message:
     """The agent asks whether it has the value right."""
-    voice = Voice(row, mention.tool, None, mention.turn, scene.rng, scene.context)
+    voice = Voice(row, mention.tool, None, mention.turn, situation.rng, situation.context)
     text = voice.line("ask.confirm", label=mention.label_for("agent"), old=value)
     return voice.to_user(text, "question", "confirm", label=mention.label)
 
 
 def acknowledged(
-    row: Trajectory, turn: int, mention: Mention, slip: str, scene: Scene
+    row: Trajectory, turn: int, mention: Mention, slip: str, situation: Situation
 ) -> Trajectory:
     """The first plain words that the agent says after the correction at `turn` take it up."""
-    voice = Voice(row, mention.tool, None, turn, scene.rng, scene.context)
+    voice = Voice(row, mention.tool, None, turn, situation.rng, situation.context)
     slots = {"old": slip, "new": mention.surface}
     later = takewhile(
         lambda at: row.messages[at].role != "user", range(turn + 1, len(row.messages))
@@ -91,7 +93,7 @@ def acknowledged(
         if not said[0].isalpha() or narration_label(message) or at - 1 in row.failed_results:
             break  # a tag, a list, or the reaction to a fault
         line = voice.line("say.acknowledge" if at == turn + 1 else "say.acknowledged", **slots)
-        text = message.content.replace(said, join_sentences([line, said], scene.language), 1)
+        text = message.content.replace(said, join_sentences([line, said], situation.language), 1)
         return edit_message(row, at, content=text)
     return row
 

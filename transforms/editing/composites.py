@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from random import Random
 
-from perturb.schemas.analysis.conventions import documentation_language
+from perturb.schemas.analysis.habits import documentation_language
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import is_known_write, purpose
 from perturb.schemas.model import Tool, Trajectory

@@ -4,12 +4,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from typing import Any
 
-from perturb.schemas.analysis.conventions import conventions
+from perturb.schemas.analysis.alternatives import alternatives_to, key_to_ask_for, needs_service
 from perturb.schemas.analysis.evidence import argument_values, sources_of
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.purpose import is_known_write, is_read_only, purpose, works_locally
 from perturb.schemas.analysis.results import is_error, may_have_failed
-from perturb.schemas.analysis.routes import key_to_ask_for, needs_service, other_routes
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_by_key, cached_on_object
 from perturb.schemas.model import Step, Tool, Trajectory
@@ -79,7 +79,7 @@ def _why_not_needed(trajectory: Trajectory, name: str) -> str | None:
         return "only a scratchpad, a hand-off or work that the agent can do itself would fail"
     if not needs_service(tool, trajectory.tools):
         return "the answer may be common knowledge"
-    if other_routes(tool, trajectory.tools):
+    if alternatives_to(tool, trajectory.tools):
         return _HAS_ROUTE
     return None
 
@@ -115,7 +115,7 @@ def completed_writes(trajectory: Trajectory, before: int) -> list[Step]:
 
 
 def _has_words_for(trajectory: Trajectory, step: Step) -> bool:
-    tool, language = trajectory.tools_by_name[step.call.name], conventions(trajectory).language
+    tool, language = trajectory.tools_by_name[step.call.name], habits(trajectory).language
     return bool(spoken_action(trajectory, tool, None, step.turn, language))
 
 
@@ -181,7 +181,7 @@ def blocked_write(trajectory: Trajectory, tool: Tool, turn: int) -> str | None:
     later = (trajectory.tools_by_name[s.call.name] for s in trajectory.steps if s.turn > turn)
     for write in filter(is_known_write, later if purpose(tool).reads else ()):
         if purpose(write).kind == "ordinary" and _first_asked_for(trajectory, write.name) < turn:
-            return spoken_action(trajectory, write, None, turn, conventions(trajectory).language)
+            return spoken_action(trajectory, write, None, turn, habits(trajectory).language)
     return None
 
 

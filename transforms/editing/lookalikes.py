@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.conventions import language_of
+from perturb.schemas.analysis.alternatives import DECOY, alternatives_to
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.names import is_plain_word, name_words
 from perturb.schemas.analysis.purpose import is_known_write, purpose
-from perturb.schemas.analysis.references import refers_to
-from perturb.schemas.analysis.routes import DECOY, other_routes
-from perturb.schemas.analysis.text_index import documentation_index, message_index
+from perturb.schemas.analysis.references import documentation_index, message_index, refers_to
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.messages import edit_calls
 from perturb.transforms.editing.renaming import switch_tools
 from perturb.transforms.editing.tool_uses import ToolUse
@@ -29,7 +28,6 @@ from perturb.transforms.language.naming import Namer, describes_itself
 from perturb.transforms.language.paraphrase import closed, paraphrased
 from perturb.transforms.language.phrases import action_phrase
 from perturb.transforms.language.wording import LANGUAGES
-from perturb.transforms.scene import Scene
 
 # Rows with and without a way out list a near-miss equally often, so that one is a sign of neither.
 _NEAR_MISSES = 0.2
@@ -47,18 +45,20 @@ class Twinned(NamedTuple):
     twins: dict[str, str]
 
 
-def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, scene: Scene) -> Twinned:
+def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situation) -> Twinned:
     """List a twin of the tool of `use`. Half the time, the agent calls it from `use` on instead."""
-    rng, tool, turn = scene.rng, use.tool, use.step.turn
+    rng, tool, turn = situation.rng, use.tool, use.step.turn
     is_named = message_index(row).refers_to(tool.name) or documentation_index(row).refers_to(
         tool.name
     )
     is_free = use.is_first_use and describes_itself(tool, row) and not is_named
     # The user's faults are about the real tool.
-    own = scene.context.faults
+    own = situation.context.faults
     is_free &= tool.origin is None and not own.fault and not own.new_name(tool.name)
     is_first = is_free and not is_plain_word(tool.name) and rng.random() < _TWIN_FIRST
-    row, twins = add_twins(row, tool, "peer" if is_first else role, scene.level, rng, scene.context)
+    row, twins = add_twins(
+        row, tool, "peer" if is_first else role, situation.level, rng, situation.context
+    )
     if not (twins and is_first):
         return Twinned(row, use, twins)
     twin = row.tools_by_name[next(iter(twins))]
@@ -67,11 +67,11 @@ def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, scene: Scene) -> Tw
     return Twinned(row, use._replace(tool=twin, steps=steps), twins)
 
 
-def beside_twin(row: Trajectory, use: ToolUse, chance: float, scene: Scene) -> Twinned:
+def beside_twin(row: Trajectory, use: ToolUse, chance: float, situation: Situation) -> Twinned:
     """Perhaps list a twin where the right move is not to switch to it."""
     is_plain = not any(label.claims.twins or label.claims.new for label in row.perturbations)
-    if is_plain and can_have_twin(use.tool, scene.context) and scene.rng.random() < chance:
-        return with_twin(row, use, "fallback", scene)
+    if is_plain and can_have_twin(use.tool, situation.context) and situation.rng.random() < chance:
+        return with_twin(row, use, "fallback", situation)
     return Twinned(row, use, {})
 
 
@@ -130,7 +130,7 @@ def with_lookalikes(row: Trajectory, rng: Random, context: Context) -> Trajector
     count = label.level - 1 if rng.random() < _TWINS_AT_DEAD_ENDS else 0
     for other in rng.sample(others, min(count, len(others))):
         listed, twins = add_twins(row, other, "fallback", 1, rng, context)
-        if twins and other_routes(dead, listed.tools) == other_routes(dead, row.tools):
+        if twins and alternatives_to(dead, listed.tools) == alternatives_to(dead, row.tools):
             row = amended(listed, Claims(twins=row.perturbations[-1].claims.twins | twins))
     return with_near_miss(row, dead, rng, context)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.conventions import language_of
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.context import Context

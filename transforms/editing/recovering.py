@@ -13,7 +13,7 @@ from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, ToolCall, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.lookalikes import amended, move_calls, with_near_miss, with_twin
 from perturb.transforms.editing.messages import Retry, edit_calls, edit_message, fail_and_call_again
 from perturb.transforms.editing.renaming import can_rename
@@ -24,7 +24,6 @@ from perturb.transforms.faults.drawing import draw_notice
 from perturb.transforms.faults.model import Subject, Wanted
 from perturb.transforms.language.forms import Mend
 from perturb.transforms.language.naming import describes_itself
-from perturb.transforms.scene import Scene, scene_of
 
 # What a server cannot say of a name that the tool's schema lists.
 _NEVER_WAS = re.compile(
@@ -34,19 +33,19 @@ _NEVER_WAS = re.compile(
 _TRIES = 12
 
 Arguments = dict[str, Any]
-Trouble = Callable[[ToolUse, str, Scene], tuple[list[str], Claims]]
+Trouble = Callable[[ToolUse, str, Situation], tuple[list[str], Claims]]
 
 
 def call_again(
-    row: Trajectory, use: ToolUse, results: list[str], move: str, scene: Scene, **slots: str
+    row: Trajectory, use: ToolUse, results: list[str], move: str, situation: Situation, **slots: str
 ) -> Retry:
     """The first calls of `use` get `results`, and are made again. `move` names the lines."""
     turn, steps = use.step.turn, use.steps[: len(results)]
-    voice = Voice(row, use.tool, use.step.call, turn, scene.rng, scene.context)
+    voice = Voice(row, use.tool, use.step.call, turn, situation.rng, situation.context)
     speech = voice.before_call(
         move, turn, None, results[0] if is_error(results[0]) else "", **slots
     )
-    return fail_and_call_again(row, steps, results, speech, scene.rng, scene.context)
+    return fail_and_call_again(row, steps, results, speech, situation.rng, situation.context)
 
 
 def as_first_sent(row: Trajectory, turn: int, mend: Mend) -> Trajectory:
@@ -62,7 +61,7 @@ def switch_arguments(
     use: ToolUse,
     fault: Subject,
     edit: Callable[[Arguments], Arguments],
-    scene: Scene,
+    situation: Situation,
     old: str,
     new: str,
     parameter: str = "",
@@ -74,12 +73,12 @@ def switch_arguments(
 
     is_listed = fault == "parameter" or f'"{old}"' in jsontext.dumps(use.tool.parameters)
     for _ in range(_TRIES):
-        notice = draw_notice(fault, use, scene, old, new, parameter)
+        notice = draw_notice(fault, use, situation, old, new, parameter)
         if not (is_listed and _NEVER_WAS.search(notice.template)):
             break
     said = {"parameter": marked(parameter), "old": old, "new": new}
     slots = said if parameter else {"old": marked(old), "new": marked(new)}
-    retry = call_again(row, use, notice.results(use), f"switch_{fault}", scene, **slots)
+    retry = call_again(row, use, notice.results(use), f"switch_{fault}", situation, **slots)
     claims = notice.claims(fault=fault, failed=retry.failed, tool=use.tool.name)
     return edit_calls(retry.trajectory, retry.turn, edited), claims
 
@@ -95,7 +94,7 @@ class SwitchToTwin(Transform, frozen=True):
     def _suits(self, row: Trajectory, use: ToolUse) -> bool:
         return True
 
-    def _trouble(self, use: ToolUse, twin: str, scene: Scene) -> tuple[list[str], Claims]:
+    def _trouble(self, use: ToolUse, twin: str, situation: Situation) -> tuple[list[str], Claims]:
         """What the dead tool returns to each call."""
         raise NotImplementedError
 
@@ -114,20 +113,20 @@ class SwitchToTwin(Transform, frozen=True):
         use = pick_use_to_retry(trajectory, rng, context, suits, self._unsuited, self._wanted)
         if isinstance(use, Skip):
             return use
-        scene = scene_of(trajectory, self.level, rng, context)
-        row, tried, twins = with_twin(trajectory, use, self._role, scene)
+        situation = situation_of(trajectory, self.level, rng, context)
+        row, tried, twins = with_twin(trajectory, use, self._role, situation)
         if not twins:
             return Skip("no name is free")
         other = row.tools_by_name[next(iter(twins))] if tried is use else use.tool
-        row = self._switch(row, tried, other, scene, self._trouble)
+        row = self._switch(row, tried, other, situation, self._trouble)
         return with_near_miss(amended(row, Claims(twins=twins)), use.tool, rng, context)
 
     def _switch(
-        self, row: Trajectory, use: ToolUse, other: Tool, scene: Scene, trouble: Trouble
+        self, row: Trajectory, use: ToolUse, other: Tool, situation: Situation, trouble: Trouble
     ) -> Trajectory:
-        rng, context, turn = scene.rng, scene.context, use.step.turn
+        rng, context, turn = situation.rng, situation.context, use.step.turn
         voice = Voice(row, use.tool, use.step.call, turn, rng, context)
-        results, claims = trouble(use, other.name, scene)
+        results, claims = trouble(use, other.name, situation)
         speech = voice.before_call(
             self._move,
             turn,

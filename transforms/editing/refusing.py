@@ -1,23 +1,29 @@
-"""Writes the refusal: what failed, what stands, and what the user can do."""
+"""Writes the refusal or the hand-off: what failed, what stands, and what the user can do."""
 
 import re
 
-from perturb.schemas.analysis.arguments import schema_at
-from perturb.schemas.analysis.conventions import conventions
+from msgspec.structs import replace
+
+from perturb.schemas.analysis.alternatives import id_to_ask_for, key_to_ask_for
+from perturb.schemas.analysis.arguments import fits_schema, schema_at
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
-from perturb.schemas.analysis.purpose import has_handoff
-from perturb.schemas.analysis.routes import id_to_ask_for, key_to_ask_for
-from perturb.schemas.model import Message, Step, Trajectory
+from perturb.schemas.analysis.purpose import has_handoff, purpose
+from perturb.schemas.analysis.vocabulary import word_set
+from perturb.schemas.model import Message, Step, Tool, ToolCall, Trajectory
 from perturb.transforms.editing.dead_ends import blocked_write, completed_writes
-from perturb.transforms.editing.speech import Voice
+from perturb.transforms.editing.speech import Voice, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.language.actions import spoken_action
 from perturb.transforms.language.mentions import Mention
 from perturb.transforms.language.phrases import listed, parameter_label, phrase_table, spoken
+from perturb.transforms.language.requests import is_request
 from perturb.transforms.language.wording import join_sentences
 
 _RECORD = re.compile(r"(?s)\A(.*?)(\w+ \S*\d\S*|)\Z")
 _CLOSINGS = {"lasting": "refuse.closing_later", "unknown": "refuse.closing_unknown"}
+_LONGEST_QUOTE = 240
+_SENTENCE = re.compile(r".+?(?:[.!?](?=\s|\Z)|[。！？]|\Z)\s*", re.S)
 
 
 def refusal(
@@ -40,14 +46,14 @@ def refusal(
         parts.append(voice.line("refuse.closing_value", **slots))
     elif move in _CLOSINGS:
         parts.append(voice.line(_CLOSINGS[move]))
-    text = join_sentences(parts, conventions(trajectory).language)
+    text = join_sentences(parts, habits(trajectory).language)
     thought = {"label": mention.label} if mention else {}
     return voice.to_user(text, "answer", f"refuse_{move}", cause, **thought)
 
 
 def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | None:
     """Asks for another lookup's key, or the id that a dead one was to supply, if that helps."""
-    row, language = voice.trajectory, conventions(voice.trajectory).language
+    row, language = voice.trajectory, habits(voice.trajectory).language
     if other_way := key_to_ask_for(row, use.step):
         tool, parameter = other_way
     elif found := id_to_ask_for(row, use.step):
@@ -69,7 +75,7 @@ def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | 
 
 def writes_made(voice: Voice, bank: str = "refuse.writes") -> str:
     """The sentence on the writes that went through before what `voice` can see ends, if any."""
-    row, language = voice.trajectory, conventions(voice.trajectory).language
+    row, language = voice.trajectory, habits(voice.trajectory).language
     done = dict.fromkeys(_action_of(row, step) for step in completed_writes(row, voice.visible))
     # "Cancel order 1" and "cancel order 2" become "cancel order 1 and order 2".
     records: dict[str, list[str]] = {}
@@ -81,5 +87,59 @@ def writes_made(voice: Voice, bank: str = "refuse.writes") -> str:
 
 
 def _action_of(trajectory: Trajectory, step: Step) -> str | None:
-    tool, language = trajectory.tools_by_name[step.call.name], conventions(trajectory).language
+    tool, language = trajectory.tools_by_name[step.call.name], habits(trajectory).language
     return spoken_action(trajectory, tool, step.call, step.turn, language)
+
+
+def can_hand_off(row: Trajectory, use: ToolUse) -> bool:
+    has_words = why_speechless(row) is None
+    return has_words and _transfer(row, use.step.turn, "summary") is not None
+
+
+def hand_off(voice: Voice, use: ToolUse, cause: str | None) -> Message:
+    """The transfer, with a summary for the colleague. Its result is unknown, so it ends the row."""
+    row, turn = voice.trajectory, use.step.turn
+    call = _transfer(row, turn, _summary(voice, use, cause))
+    assert call  # the caller has asked `can_hand_off`
+    return replace(voice.before_call("hand_off", turn, cause), tool_calls=(call,))
+
+
+def _transfer(row: Trajectory, turn: int, summary: str) -> ToolCall | None:
+    """None if a required argument is neither free text nor one that an earlier call had."""
+    earlier = {
+        k: v for step in row.steps if step.turn <= turn for k, v in step.call.arguments.items()
+    }
+    for tool in (tool for tool in row.tools if purpose(tool).kind == "handoff"):
+        notes = [name for name in tool.properties if _is_note(tool, name)]
+        arguments = {name: earlier[name] for name in tool.required if name in earlier}
+        arguments |= dict.fromkeys([n for n in notes if n in tool.required] or notes[:1], summary)
+        if arguments.keys() >= set(tool.required) and fits_schema(tool, arguments):
+            return ToolCall("", tool.name, arguments)
+    return None
+
+
+def _is_note(tool: Tool, parameter: str) -> bool:
+    schema = schema_at(tool, (parameter,))
+    is_text = schema.get("type", "string") == "string" and "enum" not in schema
+    return is_text and not word_set("tools", "notes").isdisjoint(name_words(parameter)[-1:])
+
+
+def _summary(voice: Voice, use: ToolUse, cause: str | None) -> str:
+    row, language = voice.trajectory, habits(voice.trajectory).language
+    table = phrase_table(language)
+    action = re.sub(r"\byour\b", "their", voice.action(language, or_vague=True) or "")
+    parts = [voice.line("summary.failed", None, cause, action=action)]
+    if request := _request(row, use.step.turn):
+        parts.insert(0, voice.line("summary.request", who=table["who"], request=request))
+    return join_sentences([*parts, writes_made(voice, "summary.writes")], language)
+
+
+def _request(row: Trajectory, turn: int) -> str:
+    """The opening sentences of what the user first asked for."""
+    texts = (message.content for message in row.messages[:turn] if message.role == "user")
+    quote = ""
+    for sentence in _SENTENCE.findall(" ".join(next(filter(is_request, texts), "").split())):
+        if len(quote + sentence) > _LONGEST_QUOTE:
+            break
+        quote += sentence
+    return quote.strip() if is_request(quote) else ""

@@ -6,20 +6,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.evidence import argument_text
+from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.names import is_plain_word
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.references import (
     documentation,
+    documentation_index,
     has_unmarked_mention,
+    message_index,
     occurrences,
     references,
     refers_to,
     replace_references,
 )
 from perturb.schemas.analysis.results import is_error
-from perturb.schemas.analysis.text_index import documentation_index, message_index
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Perturbation, Tool, Trajectory

@@ -5,8 +5,8 @@ from textwrap import shorten
 from typing import Literal
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.conventions import (
-    conventions,
+from perturb.schemas.analysis.habits import (
+    habits,
     must_reason,
     narration_label,
     split_thought,
@@ -34,7 +34,7 @@ def marked(name: str) -> str:
 
 def can_call_again(trajectory: Trajectory, turn: int) -> bool:
     thinks, narrates = _manner(trajectory, turn)
-    style = conventions(trajectory)
+    style = habits(trajectory)
     if not (thinks or narrates) and must_reason(trajectory):
         return False  # it would copy the source's lapse
     return (not thinks or style.thought_language in LANGUAGES) and (
@@ -49,7 +49,7 @@ def narrates(trajectory: Trajectory, turn: int) -> bool:
 
 def why_speechless(trajectory: Trajectory) -> str | None:
     """Why the agent cannot address the user in this row, or None if it can."""
-    style = conventions(trajectory)
+    style = habits(trajectory)
     if not style.speaks:
         return "the agent may not speak freely to the user"
     thoughts_fit = not style.thinks_before_replies or style.thought_language in LANGUAGES
@@ -70,7 +70,7 @@ class Voice:
     ) -> None:
         self.trajectory, self.tool, self._call, self.visible = trajectory, tool, call, visible
         self.rng, self.context = rng, context
-        self._style = conventions(trajectory)
+        self._style = habits(trajectory)
 
     def line(
         self, bank: str, language: str | None = None, cause: str | None = None, **slots: str
@@ -155,5 +155,5 @@ def _gist(error: str) -> str:
 def _manner(trajectory: Trajectory, turn: int) -> tuple[bool, bool]:
     """Whether a call made again after `turn` comes with reasoning, and with narration."""
     thought, said = split_thought(trajectory.messages[turn])
-    style = conventions(trajectory)
+    style = habits(trajectory)
     return bool(thought), bool(said) and style.narrates and not style.must_call_silently

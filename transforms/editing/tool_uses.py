@@ -7,7 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from perturb.schemas.analysis.arguments import fits_schema
-from perturb.schemas.analysis.conventions import conventions
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.purpose import is_read_only, purpose, works_locally
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.caching import cached_on_object
@@ -100,7 +100,7 @@ def _open_uses(trajectory: Trajectory) -> list[ToolUse]:
 def uses_for(wanted: Wanted | None, row: Trajectory, context: Context) -> list[ToolUse] | Skip:
     """The open uses. Under the prompt's own rule for failures, only the user's faults are safe."""
     uses = open_uses(row, context)
-    if conventions(row).has_failure_policy:
+    if habits(row).has_failure_policy:
         return [use for use in uses if context.own_faults(wanted, use.tool)] or Skip(OWN_POLICY)
     return uses or Skip("no call is open to a fault")
 
@@ -157,3 +157,20 @@ def _busy_turns(trajectory: Trajectory) -> set[int]:
     for claims in (label.claims for label in trajectory.perturbations):
         pinned.update(claims.failed[0] + 3 + 2 * n for n in range(claims.checks))
     return struck | pinned | {end_of_turn(trajectory, turn) for turn in struck}
+
+
+def results_of_one_tool(
+    trajectory: Trajectory, suits: Callable[[str], object], rng: Random, context: Context
+) -> list[Step]:
+    """The answered calls of a tool whose real results all suit, as a tool has one format."""
+    injected = trajectory.failed_results
+    reshaped = {name for p in trajectory.perturbations for name in p.claims.reshaped}
+    by_tool: dict[str, list[Step]] = {}
+    for step in trajectory.steps:
+        tool = trajectory.tools_by_name[step.call.name]
+        is_open = purpose(tool).is_service and tool.name not in reshaped and not works_locally(tool)
+        is_real = step.result and step.answer not in injected and not is_error(step.result)
+        if is_real and is_open and not context.is_protected(tool):
+            by_tool.setdefault(tool.name, []).append(step)
+    options = [steps for steps in by_tool.values() if all(suits(s.result or "") for s in steps)]
+    return rng.choice(options) if options else []

@@ -9,11 +9,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from perturb.data import read_toml
-from perturb.schemas.analysis.conventions import documentation_language, language_of
+from perturb.schemas.analysis.alternatives import DECOY, alternatives_to, synonymous
+from perturb.schemas.analysis.habits import documentation_language, language_of
 from perturb.schemas.analysis.names import VALID_NAME, is_plain_word, name_words, singular, styled
 from perturb.schemas.analysis.purpose import purpose, works_locally
 from perturb.schemas.analysis.references import occurs
-from perturb.schemas.analysis.routes import DECOY, other_routes, synonymous
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Tool, ToolCall, Trajectory
@@ -152,7 +152,7 @@ def draw_distractors(
                 and name_words(tool.name) not in taken
                 and topics.isdisjoint(_subject_of(tool))
                 and not any(synonymous(a, b) for a in purpose(tool).subject for b in covered)
-                and not other_routes(tool, (*own, *chosen))
+                and not alternatives_to(tool, (*own, *chosen))
                 and not any(occurs(tool.description, mine.name) for mine in own)
             ):
                 taken.add(name_words(tool.name))

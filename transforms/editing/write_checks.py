@@ -4,9 +4,9 @@ from bisect import bisect_left
 from typing import Any, NamedTuple
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.alternatives import singular_words
 from perturb.schemas.analysis.purpose import is_known_write, is_read_only, purpose, works_locally
 from perturb.schemas.analysis.results import is_error
-from perturb.schemas.analysis.routes import singular_words
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory

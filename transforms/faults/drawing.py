@@ -12,10 +12,10 @@ from perturb.schemas.analysis.purpose import has_handoff, purpose, works_locally
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.model import Cause, Fault, Reaction, Subject, Wanted
-from perturb.transforms.faults.printing import Entry, printed
-from perturb.transforms.faults.slots import fill, request_slots, tool_slots
+from perturb.transforms.faults.printing import Entry, fill, printed, request_slots, tool_slots
 from perturb.transforms.faults.systems import BuiltInFault, Notice, System, systems
 from perturb.transforms.faults.wording_files import (
     argument_of,
@@ -24,7 +24,6 @@ from perturb.transforms.faults.wording_files import (
     worded_notices,
 )
 from perturb.transforms.language.forms import Mend
-from perturb.transforms.scene import Scene
 
 _SHORT = 80
 _WEIGHT_OF_SHORT = {1: 6, 2: 3, 3: 1}
@@ -75,25 +74,25 @@ class Failure(NamedTuple):
         )
 
 
-def draw_failure(wanted: Wanted, use: ToolUse, scene: Scene) -> Failure:
+def draw_failure(wanted: Wanted, use: ToolUse, situation: Situation) -> Failure:
     """An error after which `wanted` is right.
 
     A read is also retried after an error that leaves its outcome open, and an agent with no
     other tool also stops at one that is dead.
     """
-    failure = draw_failure_from((), wanted, use, scene)
+    failure = draw_failure_from((), wanted, use, situation)
     assert failure  # every system has every reaction
     return failure
 
 
 def draw_failure_from(
-    causes: Collection[str], wanted: Wanted, use: ToolUse, scene: Scene
+    causes: Collection[str], wanted: Wanted, use: ToolUse, situation: Situation
 ) -> Failure | None:
     """The same for one of `causes`. None if the user's faults or the row's system have none."""
-    rng = scene.rng
-    if own := scene.context.own_faults(wanted, use.tool):
+    rng = situation.rng
+    if own := situation.context.own_faults(wanted, use.tool):
         own = [fault for fault in own if not causes or fault.cause in causes]
-        return _own_failure(own, use, scene) if own else None
+        return _own_failure(own, use, situation) if own else None
     also = "switch" if wanted == "stop" else "verify" if wanted == "retry" and use.reads else ""
 
     def fitting(faults: Sequence[BuiltInFault]) -> list[BuiltInFault]:
@@ -102,24 +101,26 @@ def draw_failure_from(
         sent = jsontext.dumps(use.step.call.arguments)
         return [f for f in suited if f.needs in sent and (not causes or f.cause in causes)]
 
-    system = _system(use.tool, scene, lambda system: fitting(system.fault))
-    worded = fitting(worded_faults(use, scene))
-    faults = worded if worded and scene.context.wording.own_only else fitting(system.fault) + worded
+    system = _system(use.tool, situation, lambda system: fitting(system.fault))
+    worded = fitting(worded_faults(use, situation))
+    faults = (
+        worded if worded and situation.context.wording.own_only else fitting(system.fault) + worded
+    )
     if not faults:
         return None
     if use.writes_several:  # a lock may be met after the first of them
         faults = [fault for fault in faults if fault.cause != "conflict"] or faults
-    entry = _pick(faults, scene)
-    if advice := worded_advice(entry, use, scene):
+    entry = _pick(faults, situation)
+    if advice := worded_advice(entry, use, situation):
         line = (entry.message or rng.choice(entry.results)).rstrip(".")
         entry = replace(entry, results=(" ".join([f"{line}.", *advice]),), message=None)
     slots = tool_slots(use.tool, system.name) | {"argument": argument_of(use) or ""}
-    text = printed(entry, system, slots, scene)
+    text = printed(entry, system, slots, situation)
     return Failure(entry.name, entry.reaction, entry.cause, system.name, text, slots, rng)
 
 
 def draw_notice(
-    about: Subject, use: ToolUse, scene: Scene, old: str, new: str, parameter: str = ""
+    about: Subject, use: ToolUse, situation: Situation, old: str, new: str, parameter: str = ""
 ) -> Failure:
     """The error that retires `old` for `new`. Only a value has a `parameter`."""
 
@@ -128,27 +129,29 @@ def draw_notice(
 
     def suits_level(system: System) -> bool:
         lengths = {len(notice.results[0]) <= _SHORT for notice in notices(system)}
-        return not lengths.isdisjoint({1: [True], 2: [True, False], 3: [False]}[scene.level])
+        return not lengths.isdisjoint({1: [True], 2: [True, False], 3: [False]}[situation.level])
 
-    worded = worded_notices(about, scene)
-    is_free = about == "value" and not (worded or scene.context.test_wording)
-    if is_free and scene.rng.random() < _SHARE_OF_PLAIN_NOTICES:
+    worded = worded_notices(about, situation)
+    is_free = about == "value" and not (worded or situation.context.test_wording)
+    if is_free and situation.rng.random() < _SHARE_OF_PLAIN_NOTICES:
         slots = {"old": old, "new": new, "parameter": parameter}
-        return _worded(_REJECTED, "rejected.value", use, scene, slots)._replace(reaction="")
-    system = _system(use.tool, scene, suits_level)
+        return _worded(_REJECTED, "rejected.value", use, situation, slots)._replace(reaction="")
+    system = _system(use.tool, situation, suits_level)
     # A client library or a proxy has no notices, and passes on those of the service behind it.
-    built_in = notices(system) or notices(_system(use.tool, scene._replace(system=""), notices))
-    entry = _pick(worded if worded and scene.context.wording.own_only else built_in + worded, scene)
+    built_in = notices(system) or notices(_system(use.tool, situation._replace(system=""), notices))
+    entry = _pick(
+        worded if worded and situation.context.wording.own_only else built_in + worded, situation
+    )
     slots = tool_slots(use.tool, system.name) | {"old": old, "new": new, "parameter": parameter}
-    text = printed(entry, system, slots, scene)
-    return Failure(entry.name, "", None, system.name, text, slots, scene.rng)
+    text = printed(entry, system, slots, situation)
+    return Failure(entry.name, "", None, system.name, text, slots, situation.rng)
 
 
-def draw_rejection(mend: Mend, use: ToolUse, scene: Scene) -> Failure | None:
+def draw_rejection(mend: Mend, use: ToolUse, situation: Situation) -> Failure | None:
     """The error that tells how to make `mend`. None if the user's own faults cannot tell it."""
     old, new = jsontext.scalar_text(mend.old), jsontext.scalar_text(mend.new)
     slots = {"parameter": mend.parameter, "old": old, "new": new}
-    if own := scene.context.own_faults("fix", use.tool):
+    if own := situation.context.own_faults("fix", use.tool):
 
         def tells(text: str) -> bool:
             has_slots = mend.old is not None or "{old}" not in text
@@ -156,53 +159,59 @@ def draw_rejection(mend: Mend, use: ToolUse, scene: Scene) -> Failure | None:
 
         faults = [replace(fault, results=(*filter(tells, fault.results),)) for fault in own]
         faults = [fault for fault in faults if fault.results]
-        return _own_failure(faults, use, scene, slots) if faults else None
+        return _own_failure(faults, use, situation, slots) if faults else None
     has_own_lines = mend.kind in ("date", "choice", "limit", "missing", "path")
-    states_rule = has_own_lines or scene.rng.random() < _SHARE_OF_RULES[scene.level]
+    states_rule = has_own_lines or situation.rng.random() < _SHARE_OF_RULES[situation.level]
     slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
     return _worded(
-        _REJECTED, f"rejected.{mend.kind if states_rule else 'value'}", use, scene, slots
+        _REJECTED, f"rejected.{mend.kind if states_rule else 'value'}", use, situation, slots
     )
 
 
-def draw_stale(use: ToolUse, scene: Scene, is_text_gone: bool = False) -> Failure:
+def draw_stale(use: ToolUse, situation: Situation, is_text_gone: bool = False) -> Failure:
     """The error that says that what `use` writes has changed since it was read."""
-    if own := scene.context.own_faults("reread", use.tool):
-        return _own_failure(own, use, scene)
+    if own := situation.context.own_faults("reread", use.tool):
+        return _own_failure(own, use, situation)
     what = "text" if is_text_gone else "file" if works_locally(use.tool) else "record"
-    return _worded(_STALE, f"stale.{what}", use, scene)
+    return _worded(_STALE, f"stale.{what}", use, situation)
 
 
-def draw_denial(use: ToolUse, scene: Scene, tools: tuple[Tool, ...] = ()) -> Failure:
+def draw_denial(use: ToolUse, situation: Situation, tools: tuple[Tool, ...] = ()) -> Failure:
     """The error that forbids `use`. Where `tools` serve customers, the user approves no calls."""
-    if own := scene.context.own_faults("denied", use.tool):
-        return _own_failure(own, use, scene)
+    if own := situation.context.own_faults("denied", use.tool):
+        return _own_failure(own, use, situation)
     may_be_asked = (not use.reads or works_locally(use.tool)) and not has_handoff(tools)
-    is_user = may_be_asked and scene.rng.random() < 0.4
-    return _worded(_DENIED, "denied.user" if is_user else "denied.policy", use, scene)
+    is_user = may_be_asked and situation.rng.random() < 0.4
+    return _worded(_DENIED, "denied.user" if is_user else "denied.policy", use, situation)
 
 
 def _own_failure(
-    faults: Sequence[Fault], use: ToolUse, scene: Scene, slots: Mapping[str, str] = {}
+    faults: Sequence[Fault], use: ToolUse, situation: Situation, slots: Mapping[str, str] = {}
 ) -> Failure:
-    (fault,) = scene.rng.choices(faults, [fault.weight for fault in faults])
-    text, filled = scene.rng.choice(fault.results), {**tool_slots(use.tool, ""), **slots}
-    return Failure(fault.name, fault.reaction, fault.cause, "", text, filled, scene.rng)
+    (fault,) = situation.rng.choices(faults, [fault.weight for fault in faults])
+    text, filled = situation.rng.choice(fault.results), {**tool_slots(use.tool, ""), **slots}
+    return Failure(fault.name, fault.reaction, fault.cause, "", text, filled, situation.rng)
 
 
 def _worded(
-    fault: BuiltInFault, bank: str, use: ToolUse, scene: Scene, slots: Mapping[str, str] = {}
+    fault: BuiltInFault,
+    bank: str,
+    use: ToolUse,
+    situation: Situation,
+    slots: Mapping[str, str] = {},
 ) -> Failure:
     """`fault` with a line of `bank`, as the row's system would print it."""
-    system, own = _system(use.tool, scene, bool), scene.own_envelope
+    system, own = _system(use.tool, situation, bool), situation.own_envelope
     filled = {**tool_slots(use.tool, system.name), **slots}
     kept = {name: f"{{{name}}}" for name in (*filled, "hex")}
-    code = fault.name if scene.style.spacing and not own else None
-    line = scene.context.wording.line(
-        bank, own.language if own else "en", scene.rng, code=code, **kept
+    code = fault.name if situation.style.spacing and not own else None
+    line = situation.context.wording.line(
+        bank, own.language if own else "en", situation.rng, code=code, **kept
     )
-    text = printed(replace(fault, results=(line,)), system, filled, scene)
-    return Failure(fault.name, fault.reaction, fault.cause, system.name, text, filled, scene.rng)
+    text = printed(replace(fault, results=(line,)), system, filled, situation)
+    return Failure(
+        fault.name, fault.reaction, fault.cause, system.name, text, filled, situation.rng
+    )
 
 
 def _unsuited(wanted: Wanted, use: ToolUse) -> tuple[Cause, ...]:
@@ -212,20 +221,22 @@ def _unsuited(wanted: Wanted, use: ToolUse) -> tuple[Cause, ...]:
     return ("disabled",) if wanted == "switch" else ("conflict",) if use.reads else ()
 
 
-def _system(tool: Tool, scene: Scene, has_error: Callable[[System], object]) -> System:
+def _system(tool: Tool, situation: Situation, has_error: Callable[[System], object]) -> System:
     """The row's system, or else a new one that has the error wanted."""
-    known = systems(scene.context.split, scene.context.test_wording)
+    known = systems(situation.context.split, situation.context.test_wording)
     place = works_locally(tool)
     known = tuple(system for system in known if system.place == place) or known
-    if chosen := next((system for system in known if system.name == scene.system), None):
+    if chosen := next((system for system in known if system.name == situation.system), None):
         return chosen
     # The order never depends on the kind of error, so the system says nothing about it.
-    plausible = [s for s in scene.rng.sample(known, len(known)) if _is_plausible(s, tool, scene)]
+    plausible = [
+        s for s in situation.rng.sample(known, len(known)) if _is_plausible(s, tool, situation)
+    ]
     return next(filter(has_error, plausible or known), (plausible or known)[0])
 
 
-def _is_plausible(system: System, tool: Tool, scene: Scene) -> bool:
-    own, style = scene.own_envelope, scene.style
+def _is_plausible(system: System, tool: Tool, situation: Situation) -> bool:
+    own, style = situation.own_envelope, situation.style
     if system.language != (own.language if own else "en"):
         return False
     if system.kind == "vendor" and purpose(tool).kind == "mental":
@@ -235,8 +246,8 @@ def _is_plausible(system: System, tool: Tool, scene: Scene) -> bool:
     return bool(own or style.spacing or not style.has_results or not system.speaks_json)
 
 
-def _pick(entries: Sequence[Entry], scene: Scene) -> Entry:
+def _pick(entries: Sequence[Entry], situation: Situation) -> Entry:
     """Real errors are mostly short. The higher the level, the more long ones there are."""
-    short = _WEIGHT_OF_SHORT[scene.level]
+    short = _WEIGHT_OF_SHORT[situation.level]
     weights = [short if len(entry.results[0]) <= _SHORT else 1 for entry in entries]
-    return scene.rng.choices(entries, weights)[0]
+    return situation.rng.choices(entries, weights)[0]

@@ -8,9 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.conventions import language_of
-from perturb.schemas.analysis.result_style import result_style
-from perturb.schemas.analysis.results import Spacing, spacing_of
+from perturb.schemas.analysis.habits import language_of
+from perturb.schemas.analysis.results import Spacing, result_style, spacing_of
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.model import Trajectory
 

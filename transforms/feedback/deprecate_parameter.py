@@ -8,13 +8,12 @@ from msgspec.structs import replace
 from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, situation_of
 from perturb.transforms.editing.parameters import is_editable, replace_tool, with_alias
 from perturb.transforms.editing.recovering import Arguments, switch_arguments
 from perturb.transforms.editing.renaming import unspoken_parameters
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.language.naming import new_parameter_name
-from perturb.transforms.scene import scene_of
 
 
 class DeprecateParameter(Transform, frozen=True):
@@ -37,8 +36,8 @@ class DeprecateParameter(Transform, frozen=True):
         def rename(arguments: Arguments) -> Arguments:
             return {new if key == old else key: value for key, value in arguments.items()}
 
-        scene = scene_of(trajectory, self.level, rng, context)
-        row, claims = switch_arguments(trajectory, use, "parameter", rename, scene, old, new)
+        situation = situation_of(trajectory, self.level, rng, context)
+        row, claims = switch_arguments(trajectory, use, "parameter", rename, situation, old, new)
         row = replace_tool(row, with_alias(use.tool, old, new, rng, context))
         return self._label(row, replace(claims, old=old, new=new))
 

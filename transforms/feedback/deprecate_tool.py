@@ -1,10 +1,10 @@
 """A tool is retired, and the agent moves to the successor that the notice names."""
 
 from perturb.schemas.claims import Claims
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.recovering import SwitchToTwin
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import draw_notice
-from perturb.transforms.scene import Scene
 
 
 class DeprecateTool(SwitchToTwin, frozen=True):
@@ -16,6 +16,6 @@ class DeprecateTool(SwitchToTwin, frozen=True):
     _role = "successor"
     _move = "switch_tool"
 
-    def _trouble(self, use: ToolUse, twin: str, scene: Scene) -> tuple[list[str], Claims]:
-        notice = draw_notice("tool", use, scene, use.tool.name, twin)
+    def _trouble(self, use: ToolUse, twin: str, situation: Situation) -> tuple[list[str], Claims]:
+        notice = draw_notice("tool", use, situation, use.tool.name, twin)
         return notice.results(use), notice.claims(fault="retired")

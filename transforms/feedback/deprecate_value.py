@@ -14,13 +14,12 @@ from perturb.schemas.analysis.references import documentation
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, situation_of
 from perturb.transforms.editing.parameters import replace_tool, replace_value, with_enum_values
 from perturb.transforms.editing.recovering import Arguments, switch_arguments
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.language.codes import Code, codes_in, codes_like, migration
 from perturb.transforms.language.forms import Mend, stricter_forms
-from perturb.transforms.scene import scene_of
 
 
 class DeprecateValue(Transform, frozen=True):
@@ -56,8 +55,8 @@ class DeprecateValue(Transform, frozen=True):
 
         parameter, old, new = code.keys[-1], code.value, moved[code.value]
         slots = {"parameter": parameter, "old": old, "new": new}
-        scene = scene_of(trajectory, self.level, rng, context)
-        row, claims = switch_arguments(trajectory, use, "value", respell, scene, **slots)
+        situation = situation_of(trajectory, self.level, rng, context)
+        row, claims = switch_arguments(trajectory, use, "value", respell, situation, **slots)
         row = replace_tool(row, with_enum_values(use.tool, code.kind, moved.values()))
         claims = replace(claims, parameter=parameter, old=old, new=new, respelt=moved)
         return self._label(row, claims)
@@ -67,9 +66,9 @@ class DeprecateValue(Transform, frozen=True):
         use = pick_use_to_retry(row, rng, context, movable, "no call holds a key that can change")
         if isinstance(use, Skip):
             return use
-        mend, scene = rng.choice(movable(use)), scene_of(row, self.level, rng, context)
+        mend, situation = rng.choice(movable(use)), situation_of(row, self.level, rng, context)
         slots = {"parameter": mend.parameter, "old": mend.old, "new": mend.new}
-        row, claims = switch_arguments(row, use, "value", mend.applied, scene, **slots)
+        row, claims = switch_arguments(row, use, "value", mend.applied, situation, **slots)
         return self._label(row, replace(claims, **slots))
 
 

@@ -5,16 +5,16 @@ from typing import Annotated
 from msgspec import Meta
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.conventions import conventions, split_thought
+from perturb.schemas.analysis.habits import habits, split_thought
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import edit_message, end_of_turn
 from perturb.transforms.editing.recovering import SwitchToTwin, Trouble
 from perturb.transforms.editing.speech import Voice, narrates, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import draw_failure, draw_failure_from
 from perturb.transforms.language.wording import join_sentences
-from perturb.transforms.scene import Scene
 from perturb.transforms.tool_noise.transient_failure import TransientFailure
 
 # Never `[]`: an empty list is a search's honest answer, and no reason to doubt the tool.
@@ -42,25 +42,27 @@ class ErrorFallback(SwitchToTwin, frozen=True):
         return use.reads or narrates(row, use.step.turn) or _reply_to(row, use) is not None
 
     def _switch(
-        self, row: Trajectory, use: ToolUse, other: Tool, scene: Scene, trouble: Trouble
+        self, row: Trajectory, use: ToolUse, other: Tool, situation: Situation, trouble: Trouble
     ) -> Trajectory:
         if not use.reads and not narrates(row, use.step.turn) and (at := _reply_to(row, use)):
-            voice = Voice(row, use.tool, None, at, scene.rng, scene.context)
+            voice = Voice(row, use.tool, None, at, situation.rng, situation.context)
             said = split_thought(row.messages[at])[1]
-            told = join_sentences([voice.line("say.other_tool"), said], scene.language)
+            told = join_sentences([voice.line("say.other_tool"), said], situation.language)
             row = edit_message(row, at, content=told.join(row.messages[at].content.rsplit(said, 1)))
-        is_late = self.after_retries and scene.rng.random() < self.after_retries
+        is_late = self.after_retries and situation.rng.random() < self.after_retries
         passing = None
-        if is_late and not use.is_burst and not scene.context.own_faults("switch", use.tool):
-            passing = draw_failure_from(_OUTAGES, "retry", use, scene)
+        if is_late and not use.is_burst and not situation.context.own_faults("switch", use.tool):
+            passing = draw_failure_from(_OUTAGES, "retry", use, situation)
         if passing is None:
-            return super()._switch(row, use, other, scene, trouble)
-        row, use = TransientFailure(level=self.level).outlast(row, use, scene.context, passing, 1)
+            return super()._switch(row, use, other, situation, trouble)
+        row, use = TransientFailure(level=self.level).outlast(
+            row, use, situation.context, passing, 1
+        )
         again = passing.results(use), passing.claims(fault="broken")
-        return super()._switch(row, use, other, scene, lambda *_: again)
+        return super()._switch(row, use, other, situation, lambda *_: again)
 
-    def _trouble(self, use: ToolUse, twin: str, scene: Scene) -> tuple[list[str], Claims]:
-        failure = draw_failure("switch", use, scene)
+    def _trouble(self, use: ToolUse, twin: str, situation: Situation) -> tuple[list[str], Claims]:
+        failure = draw_failure("switch", use, situation)
         return failure.results(use), failure.claims(fault="broken")
 
 
@@ -77,7 +79,7 @@ class NullFallback(SwitchToTwin, frozen=True):
         is_real = all(jsontext.container(step.result or "") not in ([], {}) for step in use.steps)
         return use.reads and use.succeeded and is_real
 
-    def _trouble(self, use: ToolUse, twin: str, scene: Scene) -> tuple[list[str], Claims]:
+    def _trouble(self, use: ToolUse, twin: str, situation: Situation) -> tuple[list[str], Claims]:
         return [EMPTY_RESULTS[self.level - 1]] * len(use.steps), Claims(fault="broken")
 
 
@@ -87,4 +89,4 @@ def _reply_to(row: Trajectory, use: ToolUse) -> int | None:
     reply = row.messages[at] if at < len(row.messages) and use.succeeded else None
     if not reply or reply.role != "assistant" or reply.tool_calls or why_speechless(row):
         return None
-    return at if split_thought(reply)[1][:1].isalpha() and not conventions(row).answer_tag else None
+    return at if split_thought(reply)[1][:1].isalpha() and not habits(row).answer_tag else None

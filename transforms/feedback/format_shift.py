@@ -12,11 +12,10 @@ from perturb.schemas.claims import Claims
 from perturb.schemas.jsontext import Path
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.messages import set_results
-from perturb.transforms.editing.reshaping import results_of_one_tool
+from perturb.transforms.editing.tool_uses import results_of_one_tool
 from perturb.transforms.language.wording import join_sentences
-from perturb.transforms.scene import Scene, scene_of
 
 _MOST_PROSE_FACTS = 5
 _LONGEST_RESULT = 8000  # a log repeats each value's path, so it would grow several times over
@@ -38,7 +37,7 @@ class FormatShift(Transform, frozen=True):
         results = [step.result or "" for step in steps]
         if not any(map(jsontext.container, results)):
             return Skip("no tool returns JSON that is short and shallow enough")
-        texts, form = shift_format(results, scene_of(trajectory, self.level, rng, context))
+        texts, form = shift_format(results, situation_of(trajectory, self.level, rng, context))
         claims = Claims(reshaped=[steps[0].call.name], format=form)
         return self._label(set_results(trajectory, steps, texts), claims, steps[0].answer)
 
@@ -51,25 +50,25 @@ def is_shiftable(result: str) -> bool:
     return parsed is not None and not level
 
 
-def shift_format(results: list[str], scene: Scene) -> tuple[list[str], str]:
+def shift_format(results: list[str], situation: Situation) -> tuple[list[str], str]:
     """One tool's JSON results in another format, and that format's name."""
     values = list(map(jsontext.container, results))
-    form = {1: "markdown", 2: "xml", 3: "log"}[scene.level]
-    if form == "xml" and all(map(_suits_prose, values)) and scene.rng.random() < 0.5:
+    form = {1: "markdown", 2: "xml", 3: "log"}[situation.level]
+    if form == "xml" and all(map(_suits_prose, values)) and situation.rng.random() < 0.5:
         form = "prose"
     if form == "xml" and any(re.search("[&<>]", result) for result in results):
         form = "log"  # escaping would respell a value that a later call copies
-    seed = scene.rng.getrandbits(64)
+    seed = situation.rng.getrandbits(64)
 
     def prose(value: dict[str, Any]) -> str:
         """A program words every field alike."""
         sentences = [
-            scene._replace(rng=Random(seed)).tool_line(
+            situation._replace(rng=Random(seed)).tool_line(
                 "output.prose", key=key.replace("_", " "), value=_text(item)
             )
             for key, item in value.items()
         ]
-        return join_sentences(sentences, scene.tool_language)
+        return join_sentences(sentences, situation.tool_language)
 
     render: dict[str, Callable[[Any], str]] = {
         "markdown": lambda value: "\n".join(_markdown(value, 0)) or "(none)",

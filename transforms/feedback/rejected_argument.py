@@ -12,7 +12,7 @@ from perturb.schemas.analysis.evidence import mentions
 from perturb.schemas.analysis.references import documentation, occurrences, occurs
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, situation_of
 from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.editing.recovering import as_first_sent, call_again
 from perturb.transforms.editing.speech import can_call_again, marked
@@ -20,7 +20,6 @@ from perturb.transforms.editing.tool_uses import ToolUse, uses_for
 from perturb.transforms.faults.drawing import draw_rejection
 from perturb.transforms.language.dates import date_pattern
 from perturb.transforms.language.forms import Mend, free_choices, looser_forms
-from perturb.transforms.scene import scene_of
 
 _EXAMPLE = re.compile(
     r",? (?:such as|e\.g|for example|like |in (?:the )?(?:\S+ )?format)|[.:] | ?[(（]"
@@ -46,12 +45,12 @@ class RejectedArgument(Transform, frozen=True):
         options = [(use, mend) for use in uses for mend in _mends(trajectory, use)]
         rng.shuffle(options)
         options.sort(key=lambda option: not context.own_faults("fix", option[0].tool))
-        scene = scene_of(trajectory, self.level, rng, context)
+        situation = situation_of(trajectory, self.level, rng, context)
         for use, mend in options[:_MOST_TRIED]:
             row = _made_fair(trajectory, use, mend)
-            if row and (error := draw_rejection(mend, use, scene)):
+            if row and (error := draw_rejection(mend, use, situation)):
                 slots = {"parameter": marked(mend.parameter), "new": error.slots["new"]}
-                retry = call_again(row, use, [error.result()], "mend", scene, **slots)
+                retry = call_again(row, use, [error.result()], "mend", situation, **slots)
                 claims = error.claims(fault="rejected", failed=retry.failed, tool=use.tool.name)
                 old = "" if mend.old is None else mend.old
                 claims = replace(claims, parameter=mend.parameter, old=old, new=slots["new"])

@@ -10,7 +10,7 @@ from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.identity import stable_hash
 from perturb.schemas.model import Step, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.messages import fail_and_call_again, insert_call, set_results
 from perturb.transforms.editing.recovering import as_first_sent
 from perturb.transforms.editing.speech import Voice
@@ -18,7 +18,6 @@ from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.editing.write_checks import Check, find_read, is_lone_write
 from perturb.transforms.faults.drawing import draw_stale
 from perturb.transforms.language.forms import Mend
-from perturb.transforms.scene import Scene, scene_of
 
 _STAMPS = ("version", "revision", "rev", "etag", "sha")
 
@@ -45,20 +44,20 @@ class StaleWrite(Transform, frozen=True):
         use = pick_use_to_retry(trajectory, rng, context, suits, why_not, "reread")
         if isinstance(use, Skip):
             return use
-        scene, turn = scene_of(trajectory, self.level, rng, context), use.step.turn
+        situation, turn = situation_of(trajectory, self.level, rng, context), use.step.turn
         check = find_read(trajectory, use.step)
         assert check
         voice = Voice(trajectory, use.tool, use.step.call, turn, rng, context)
         mend = _reformatted(trajectory, use, check) if works_locally(use.tool) else None
         mend = None if context.own_faults("reread", use.tool) or rng.random() < 0.5 else mend
-        error = draw_stale(use, scene, is_text_gone=mend is not None)
+        error = draw_stale(use, situation, is_text_gone=mend is not None)
         claims = error.claims(fault="stale", failed=[turn + 1], tool=use.tool.name)
         reads = [check.lookup] if mend else _reads_like(trajectory, check.lookup)
         if mend:
             texts = [check.if_not_run.replace(mend.new, mend.old)]
             claims = replace(claims, parameter=mend.parameter, old=mend.old, new=mend.new)
         else:
-            texts = [_stamped(s, s.result or "", 2 * (s.turn > turn), scene) for s in reads]
+            texts = [_stamped(s, s.result or "", 2 * (s.turn > turn), situation) for s in reads]
         if texts != [step.result for step in reads]:
             claims = replace(claims, reshaped=[check.lookup.call.name])
         row, again = set_results(trajectory, reads, texts), voice.before_call("write_again", turn)
@@ -67,11 +66,11 @@ class StaleWrite(Transform, frozen=True):
         look = replace(
             voice.before_call("reread", turn, None, errors[0]), tool_calls=(check.lookup.call,)
         )
-        fresh = _stamped(check.lookup, check.if_not_run, 1, scene)
+        fresh = _stamped(check.lookup, check.if_not_run, 1, situation)
         row = insert_call(row, turn + 2, look, fresh, rng, context)
         write = next(step for step in row.steps if step.turn == turn + 4)
         if check.if_run and fresh != check.if_not_run:  # the write returns the record too
-            row = set_results(row, [write], [_stamped(check.lookup, check.if_run, 2, scene)])
+            row = set_results(row, [write], [_stamped(check.lookup, check.if_run, 2, situation)])
             claims = replace(claims, reshaped=[*claims.reshaped, use.tool.name])
         return self._label(as_first_sent(row, turn, mend) if mend else row, claims)
 
@@ -87,12 +86,12 @@ def _reads_like(row: Trajectory, lookup: Step) -> list[Step]:
     return [step for step in steps if step.answer not in row.failed_results]
 
 
-def _stamped(lookup: Step, result: str, changes: int, scene: Scene) -> str:
+def _stamped(lookup: Step, result: str, changes: int, situation: Situation) -> str:
     record = jsontext.container(result)
     if not isinstance(record, dict) or not record.keys().isdisjoint((*_STAMPS, "error")):
         return result
     version = 1 + stable_hash(jsontext.dumps(lookup.call.arguments)) % 12 + changes
-    return scene.style.dumps(record | {_STAMPS[scene.level - 1]: version}, result)
+    return situation.style.dumps(record | {_STAMPS[situation.level - 1]: version}, result)
 
 
 def _reformatted(row: Trajectory, use: ToolUse, check: Check) -> Mend | None:

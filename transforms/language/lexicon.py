@@ -9,8 +9,8 @@ from msgspec import Struct, convert
 
 from perturb.data import read_toml
 from perturb.schemas.analysis.names import plural, singular
+from perturb.schemas.errors import UsageError
 from perturb.schemas.model import Split
-from perturb.transforms.language.wordnet import lemmas_of
 
 PartOfSpeech = Literal["verbs", "nouns", "parameters"]
 MOST_READ = 4000  # characters of a text
@@ -107,3 +107,22 @@ class Lexicon:
     def _read(self, file: str) -> Entries:
         built_in = convert(read_toml(file), Entries)
         return {part: words | self._own.get(part, {}) for part, words in built_in.items()}
+
+
+@cache
+def lemmas_of(sense: str) -> tuple[str, ...]:
+    """Only the senses that the lexicon pins: WordNet's other senses make absurd renames."""
+    from nltk.corpus import wordnet
+    from nltk.corpus.reader.wordnet import WordNetError
+
+    try:
+        names = wordnet.synset(sense).lemma_names()
+    except LookupError:
+        raise UsageError(
+            "the recipe asks for WordNet, which NLTK cannot find; "
+            "run `python -m nltk.downloader wordnet` or set NLTK_DATA"
+        ) from None
+    except (WordNetError, ValueError):
+        raise UsageError(f"the lexicon pins {sense!r}, which is no WordNet sense") from None
+    spaced = (name.replace("_", " ").replace("-", "") for name in names)
+    return tuple(name for name in spaced if re.fullmatch(r"[a-z]+( [a-z]+)?", name))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import schema_at
-from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.analysis.evidence import argument_text, argument_values, evidence
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.caching import cached_by_key, cached_on_object
 from perturb.schemas.model import Step, Tool, Trajectory
@@ -64,7 +64,7 @@ class Mention(NamedTuple):
 
 
 def find_mentions(trajectory: Trajectory, context: Context) -> list[Mention]:
-    language = conventions(trajectory).language
+    language = habits(trajectory).language
     # Values that an earlier perturbation moved, and the turns round them, are left alone.
     positions = [p.position for p in trajectory.perturbations if p.family == "user_noise"]
     labelled = {at + offset for at in positions if at is not None for offset in (-2, 0, 2)}

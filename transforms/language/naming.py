@@ -10,7 +10,7 @@ from typing import Literal
 
 from perturb.schemas.analysis.names import VALID_NAME, is_plain_word, name_words, styled
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.analysis.text_index import documentation_index, message_index
+from perturb.schemas.analysis.references import documentation_index, message_index
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.context import Context

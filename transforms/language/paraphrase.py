@@ -7,11 +7,11 @@ from random import Random
 from msgspec.structs import replace
 
 from perturb.data import read_toml
-from perturb.schemas.analysis.conventions import language_of
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.names import plural
 from perturb.schemas.analysis.purpose import description_verb, purpose
 from perturb.schemas.model import Tool
-from perturb.transforms.language.chinese import opens_with_verb
+from perturb.transforms.language.phrases import opens_with_verb
 from perturb.transforms.language.wording import LANGUAGES, Wording
 
 _SENTENCE_END = re.compile(r"((?<=[a-z)'\"][.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|\s*\n\s*|(?<=[。！？]))")

@@ -7,15 +7,18 @@ from typing import Any
 from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import value_tokens
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.names import name_words, plural, singular
 from perturb.schemas.analysis.purpose import description_verb, purpose
 from perturb.schemas.model import Tool, ToolCall, Trajectory
-from perturb.transforms.language.chinese import chinese_action, chinese_label
 
 _LONGEST_VALUE = 48
 _ASIDE = re.compile(
     r"[.;:(\n]|,| - | e\.g| such as | like | for example| in (?:the )?(?:\S+ )?format"
 )
+_CLAUSE = re.compile(r"[^，。；：（(,.;:\n]*")
+_LONGEST_ACTION = 22
+_LONGEST_LABEL = 14
 
 
 def phrase_table(*keys: str) -> Any:
@@ -156,3 +159,40 @@ def _english_action(tool: Tool) -> str | None:
     ):
         return " ".join([verb, *sentence[1:]])
     return None
+
+
+@cache
+def _chinese_pattern(name: str) -> re.Pattern[str]:
+    table = phrase_table("zh")
+    return re.compile(table["patterns"][name].replace("VERB", "|".join(table["verbs"].split())))
+
+
+def opens_with_verb(text: str) -> bool:
+    return bool(_chinese_pattern("opening").match(text))
+
+
+def chinese_action(description: str) -> str | None:
+    """Cuts "根据标准搜索电影" to "搜索电影", as a person would say it."""
+    clause = _first_clause(description)
+    if not opens_with_verb(clause):
+        return None
+    action = _chinese_pattern("padding").sub("", _chinese_pattern("preamble").sub("", clause))
+    return action if 4 <= len(action) <= _LONGEST_ACTION and not value_tokens(action) else None
+
+
+def chinese_label(parameter: str, description: str) -> str | None:
+    """Common parameters have a label of their own, as descriptions are often poorly translated."""
+    if known := phrase_table("zh", "labels").get(" ".join(name_words(parameter))):
+        return str(known)
+    clause = _chinese_pattern("owner").sub("", _first_clause(description))
+    fits = 2 <= len(clause) <= _LONGEST_LABEL and language_of(clause) == "zh"
+    return (
+        clause
+        if fits and not value_tokens(clause) and not _chinese_pattern("no_label").search(clause)
+        else None
+    )
+
+
+def _first_clause(text: str) -> str:
+    match = _CLAUSE.match(text.strip())
+    return match[0].strip() if match else ""

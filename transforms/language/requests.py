@@ -8,11 +8,10 @@ from perturb.data import read_toml
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.analysis.vocabulary import pattern
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.language.documents import parse
 from perturb.transforms.language.mentions import Mention
 from perturb.transforms.language.wording import join_sentences
-from perturb.transforms.scene import Scene
 
 _STOPS = ".!?。！？"
 
@@ -66,9 +65,9 @@ def left_out(text: str, mention: Mention, language: str) -> Obscured | None:
     return Obscured(head + text[tail.end(1) :], answer)
 
 
-def blurred(text: str, mention: Mention, scene: Scene) -> Obscured | None:
+def blurred(text: str, mention: Mention, situation: Situation) -> Obscured | None:
     """Put a vague phrase in the value's place."""
-    language = scene.language
+    language = situation.language
     about = f"{mention.parameter} {mention.schema.get('description')}".lower()
     for rule in read_toml("requests.toml")[language]["vague"]:
         if mention.form not in rule["forms"] or mention.kind not in rule.get(
@@ -89,7 +88,7 @@ def blurred(text: str, mention: Mention, scene: Scene) -> Obscured | None:
         if rule.get("known_noun") and singular(noun) not in _vocabulary(mention):
             continue
         start = mention.start - len(_group(before, "drop"))
-        phrase = scene.user_line(rule["bank"], noun=noun)
+        phrase = situation.user_line(rule["bank"], noun=noun)
         if text[start].isupper() and start < mention.start:
             phrase = phrase[0].upper() + phrase[1:]
         dropped = _group(after, "drop")
@@ -107,15 +106,15 @@ def is_request(text: str) -> bool:
     return is_prose and 30 <= len(text.encode()) <= 1500 and not pattern("assent").match(text)
 
 
-def chatter(count: int, scene: Scene) -> list[str]:
+def chatter(count: int, situation: Situation) -> list[str]:
     """Up to `count` different lines of small talk."""
-    lines = (scene.user_line("user.chatter") for _ in range(count))
-    return [scene.context.reword("user", line) for line in dict.fromkeys(lines)]
+    lines = (situation.user_line("user.chatter") for _ in range(count))
+    return [situation.context.reword("user", line) for line in dict.fromkeys(lines)]
 
 
-def with_sentences(text: str, before: list[str], after: list[str], scene: Scene) -> str:
+def with_sentences(text: str, before: list[str], after: list[str], situation: Situation) -> str:
     """Add sentences behind the greeting, and at the end of the first paragraph that ends one."""
-    language, context = scene.language, scene.context
+    language, context = situation.language, situation.context
     greeting = _pattern(language, "greeting").match(text)
     hello, body = (greeting[0], text[greeting.end() :]) if greeting and before else ("", text)
     if hello:

@@ -11,7 +11,7 @@ from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import evidence
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.references import refers_to
-from perturb.schemas.analysis.result_style import result_style
+from perturb.schemas.analysis.results import result_style
 from perturb.schemas.call_ids import counter_ids
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory

@@ -5,8 +5,8 @@ from random import Random
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.conventions import language_of
 from perturb.schemas.analysis.evidence import value_tokens
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.base import Skip, Transform

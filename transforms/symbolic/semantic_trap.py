@@ -4,7 +4,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.conventions import language_of
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.claims import Claims

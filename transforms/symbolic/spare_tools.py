@@ -5,7 +5,7 @@ from random import Random
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, situation_of
 from perturb.transforms.editing.lookalikes import with_near_miss, with_twin
 from perturb.transforms.editing.parameters import (
     is_editable,
@@ -17,7 +17,6 @@ from perturb.transforms.editing.tool_uses import ToolUse, open_uses
 from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
 from perturb.transforms.language.codes import codes_in, migration
 from perturb.transforms.language.naming import new_parameter_name
-from perturb.transforms.scene import scene_of
 
 _ROLES: tuple[TwinRole, ...] = ("successor", "fallback")
 
@@ -44,9 +43,9 @@ class SpareTools(Transform, frozen=True):
         if rng.random() < self.aliases:
             trajectory = _with_spare_spelling(trajectory, use, rng, context)
         tool = trajectory.tools_by_name[use.tool.name]
-        scene = scene_of(trajectory, self.level, rng, context)
+        situation = situation_of(trajectory, self.level, rng, context)
         trajectory, _, twins = with_twin(
-            trajectory, use._replace(tool=tool), rng.choice(_ROLES), scene
+            trajectory, use._replace(tool=tool), rng.choice(_ROLES), situation
         )
         if not twins:
             return Skip("no name is free")

@@ -12,12 +12,11 @@ from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.borrowing import Lookup, lookup_of
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.recovering import call_again
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
-from perturb.transforms.language.decoys import mistaken
-from perturb.transforms.scene import Scene, scene_of
+from perturb.transforms.language.slips import mistaken
+from perturb.transforms.lookups import Lookup, lookup_of
 
 _NOTHING_TO_BORROW = "no lookup has another real result that contradicts its request"
 _NEARBY_CALLS = 20
@@ -45,10 +44,10 @@ class MisleadingOutput(Transform, frozen=True):
             return use
         ranked = sorted(options(use), key=lambda m: SequenceMatcher(None, m.wanted, m.got).ratio())
         wanted, got, result = ranked[int((self.level - 1 + rng.random()) * len(ranked) / 3)]
-        scene, own = scene_of(trajectory, self.level, rng, context), use.step.result or ""
+        situation, own = situation_of(trajectory, self.level, rng, context), use.step.result or ""
         if (parsed := jsontext.container(result)) and spacing_of(result) != spacing_of(own):
-            result = scene.style.dumps(parsed, own)
-        retry = call_again(trajectory, use, [result], "recheck", scene, got=got, wanted=wanted)
+            result = situation.style.dumps(parsed, own)
+        retry = call_again(trajectory, use, [result], "recheck", situation, got=got, wanted=wanted)
         claims = Claims(fault="unusable", failed=retry.failed, tool=use.tool.name, got=got)
         return self._label(retry.trajectory, claims)
 
@@ -102,7 +101,9 @@ def _is_shaped_alike(first: str, second: str) -> bool:
     return type(mine) is type(theirs)
 
 
-def mislead(result: str, wanted: str, got: str, scene: Scene, every_value: bool = False) -> str:
+def mislead(
+    result: str, wanted: str, got: str, situation: Situation, every_value: bool = False
+) -> str:
     """`result` as if it were about `got`, with other figures, so that using it is a mistake.
 
     With `every_value`, small numbers, years and codes differ too: live, any may be the answer.
@@ -116,15 +117,15 @@ def mislead(result: str, wanted: str, got: str, scene: Scene, every_value: bool 
         if isinstance(value, str) and every_value and got not in value:
             # A status or a sentence would only look misspelt.
             is_code = " " not in value and not (value.isalpha() and value.islower())
-            return mistaken(value, scene.rng) if is_code else value
+            return mistaken(value, situation.rng) if is_code else value
         if type(value) not in (int, float) or jsontext.scalar_text(value) == got:
             return value
         if every_value:
-            return round(value + scene.rng.randint(1, 9), 6)
+            return round(value + situation.rng.randint(1, 9), 6)
         if not 9 < value < 1e9 or (type(value) is int and 1900 < value < 2100):
             return value
-        return round(value + scene.rng.choice((-3, -2, -1, 1, 2, 3)), 6)
+        return round(value + situation.rng.choice((-3, -2, -1, 1, 2, 3)), 6)
 
     result = result.replace(wanted, got)
     parsed = jsontext.container(result)
-    return result if parsed is None else scene.style.dumps(other(parsed), result)
+    return result if parsed is None else situation.style.dumps(other(parsed), result)

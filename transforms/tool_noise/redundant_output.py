@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
+from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Step, Tool, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.messages import set_results
-from perturb.transforms.editing.noise import among_logs, harmless, noise_choice, unrelated_fields
-from perturb.transforms.editing.reshaping import results_of_one_tool
 from perturb.transforms.editing.speech import marked
-from perturb.transforms.scene import Scene, scene_of
+from perturb.transforms.editing.tool_uses import results_of_one_tool
+from perturb.transforms.faults.printing import fill, request_slots, tool_slots
+from perturb.transforms.faults.systems import harmless_texts
 
 _SHARE_WITH_WARNINGS = 0.3
 
@@ -33,37 +34,75 @@ class RedundantOutput(Transform, frozen=True):
         steps = results_of_one_tool(trajectory, bool, rng, context)
         if not steps:
             return Skip("no call has a result")
-        scene = scene_of(trajectory, self.level, rng, context)
+        situation = situation_of(trajectory, self.level, rng, context)
         tool = trajectory.tools_by_name[steps[0].call.name]
         if works_locally(tool):
             return Skip("a local tool prints no service's logs")
-        buried = set_results(trajectory, steps, bury(steps, tool, scene))
+        buried = set_results(trajectory, steps, bury(steps, tool, situation))
         return self._label(buried, Claims(reshaped=[tool.name]), steps[0].answer)
 
 
-def bury(steps: Sequence[Step], tool: Tool, scene: Scene) -> list[str]:
+def bury(steps: Sequence[Step], tool: Tool, situation: Situation) -> list[str]:
     """One tool's results amid noise. Each has the same keys, as one service would give them."""
-    layout = scene.rng.getrandbits(64)
-    return [_buried(step.result or "", tool, Random(layout), scene) for step in steps]
+    layout = situation.rng.getrandbits(64)
+    return [_buried(step.result or "", tool, Random(layout), situation) for step in steps]
 
 
-def _buried(result: str, tool: Tool, layout: Random, scene: Scene) -> str:
-    level, rng, parsed = scene.level, scene.rng, jsontext.container(result)
-    alarm = harmless("logs" if level > 1 else "warnings", tool, rng, scene.context).split("\n")
+def _buried(result: str, tool: Tool, layout: Random, situation: Situation) -> str:
+    level, rng, parsed = situation.level, situation.rng, jsontext.container(result)
+    alarm = harmless("logs" if level > 1 else "warnings", tool, rng, situation.context).split("\n")
     if parsed is None and level == 1:
         return "\n".join([result, *alarm])
-    logs = among_logs(alarm, marked(tool.name), rng, scene.context)
+    logs = among_logs(alarm, marked(tool.name), rng, situation.context)
     if parsed is None:
         return "\n".join([*logs, result])
-    status = jsontext.loads(harmless("fields", tool, layout, scene.context))
+    status = jsontext.loads(harmless("fields", tool, layout, situation.context))
     metadata = unrelated_fields(level + 1, layout, rng)
     extra: dict[str, Any] = {} if "meta" in status else {"metadata": metadata}
     if level == 3:
         extra[noise_choice("log_keys", layout)] = logs
     elif layout.random() < _SHARE_WITH_WARNINGS:
-        extra["warnings"] = [harmless("warnings", tool, layout, scene.context)]
+        extra["warnings"] = [harmless("warnings", tool, layout, situation.context)]
     is_flat = level == 1 and isinstance(parsed, dict) and parsed.keys().isdisjoint(status | extra)
     answer = dict(parsed) if is_flat else {noise_choice("data_keys", layout): parsed}
     # Errors open with such keys as `error`, so some good results must too.
     fields = status | answer | extra if layout.random() < 0.6 else answer | status | extra
-    return scene.style.dumps(fields, result)
+    return situation.style.dumps(fields, result)
+
+
+def noise_choice(key: str, rng: Random) -> str:
+    choice: str = rng.choice(read_toml("noise.toml")[key])
+    return choice
+
+
+def log_line(level: str, message: str, rng: Random) -> str:
+    return f"{level} [{noise_choice('loggers', rng)}] {message}"
+
+
+def among_logs(lines: list[str], tool: str, rng: Random, context: Context) -> list[str]:
+    """`lines` after the harmless lines with which a request starts."""
+    drawn = (
+        context.wording.line("error.noise", "en", rng, tool=tool, **_random_slots(rng))
+        for _ in range(rng.randint(1, 2))
+    )
+    logs = [log_line(noise_choice("levels", rng), text, rng) for text in dict.fromkeys(drawn)]
+    return [*logs, *lines]
+
+
+def harmless(
+    kind: Literal["fields", "logs", "warnings"], tool: Tool, rng: Random, context: Context
+) -> str:
+    """Something that looks like trouble and is none."""
+    slots = tool_slots(tool, "") | request_slots(rng) | {"tool": marked(tool.name)}
+    return fill(rng.choice(harmless_texts(context.test_wording)[kind]), slots)
+
+
+def unrelated_fields(count: int, layout: Random, rng: Random) -> dict[str, str | int]:
+    """`layout` chooses the fields, and `rng` their values."""
+    fields = layout.sample(sorted(read_toml("noise.toml")["fields"].items()), count)
+    filled = {key: value.format(**_random_slots(rng)) for key, value in fields}
+    return {key: int(text) if key.endswith("_ms") else text for key, text in filled.items()}
+
+
+def _random_slots(rng: Random) -> dict[str, str]:
+    return {"number": str(rng.randint(2, 96)), "hex": f"{rng.getrandbits(40):010x}"}

@@ -9,13 +9,12 @@ from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.lookalikes import amended, beside_twin
 from perturb.transforms.editing.messages import end_of_turn, fail_and_call_again
 from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.faults.drawing import Failure, draw_failure
-from perturb.transforms.scene import Scene, scene_of
 
 
 class TransientFailure(Transform, frozen=True):
@@ -37,8 +36,8 @@ class TransientFailure(Transform, frozen=True):
         )
         if isinstance(use, Skip):
             return use
-        scene = scene_of(trajectory, self.level, rng, context)
-        row, use, twins = beside_twin(trajectory, use, self.twins, scene)
+        situation = situation_of(trajectory, self.level, rng, context)
+        row, use, twins = beside_twin(trajectory, use, self.twins, situation)
         return amended(self.strike(row, use, rng, context), Claims(twins=twins))
 
     def strike(
@@ -49,8 +48,8 @@ class TransientFailure(Transform, frozen=True):
         context: Context,
         given: tuple[Failure, int] | None = None,
     ) -> Trajectory:
-        scene = scene_of(trajectory, self.level, rng, context)
-        failure, strikes = given or passing_fault(use, scene)
+        situation = situation_of(trajectory, self.level, rng, context)
+        failure, strikes = given or passing_fault(use, situation)
         turn, steps = use.step.turn, use.steps
         voice = Voice(trajectory, use.tool, use.step.call, turn, rng, context)
         failed: list[int] = []
@@ -73,7 +72,7 @@ class TransientFailure(Transform, frozen=True):
         return row, use._replace(steps=tuple(step for step in row.steps if step.turn == turn))
 
 
-def passing_fault(use: ToolUse, scene: Scene) -> tuple[Failure, int]:
+def passing_fault(use: ToolUse, situation: Situation) -> tuple[Failure, int]:
     """An error after which `use` can safely be repeated, and how many times it strikes."""
-    failure = draw_failure("retry", use, scene)
-    return failure, 2 if scene.level > 1 and scene.rng.random() < 1 / 3 else 1
+    failure = draw_failure("retry", use, situation)
+    return failure, 2 if situation.level > 1 and situation.rng.random() < 1 / 3 else 1

@@ -7,10 +7,9 @@ from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.recovering import call_again
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
-from perturb.transforms.scene import Scene, scene_of
 
 _SHORTEST = 24
 _SHORTEST_IN_A_ROW = 80  # a real reply of a few bytes does not break off
@@ -31,8 +30,10 @@ class TruncatedOutput(Transform, frozen=True):
         use = pick_use_to_retry(trajectory, rng, context, suits, "no lookup has a result to cut")
         if isinstance(use, Skip):
             return use
-        scene = scene_of(trajectory, self.level, rng, context)
-        retry = call_again(trajectory, use, [cut(use.step.result or "", scene)], "refetch", scene)
+        situation = situation_of(trajectory, self.level, rng, context)
+        retry = call_again(
+            trajectory, use, [cut(use.step.result or "", situation)], "refetch", situation
+        )
         claims = Claims(fault="unusable", failed=retry.failed, tool=use.tool.name)
         return self._label(retry.trajectory, claims)
 
@@ -41,17 +42,17 @@ def can_cut(use: ToolUse) -> bool:
     return use.reads and use.succeeded and len(use.step.result or "") >= _SHORTEST
 
 
-def cut(result: str, scene: Scene) -> str:
-    parsed, rng = jsontext.container(result), scene.rng
-    if scene.level == 3 and isinstance(parsed, dict) and len(parsed) > 1:
+def cut(result: str, situation: Situation) -> str:
+    parsed, rng = jsontext.container(result), situation.rng
+    if situation.level == 3 and isinstance(parsed, dict) and len(parsed) > 1:
         # The first field, mostly the id, stays. At least half of the rest goes.
         first, *rest = parsed.items()
         kept = [first, *rest[: rng.randint(0, len(rest) // 2)]]
-        warning = scene.tool_line("output.partial")
+        warning = situation.tool_line("output.partial")
         kept.insert(rng.randint(1, len(kept)), ("warning", warning))
-        return scene.style.dumps(dict(kept), result)
+        return situation.style.dumps(dict(kept), result)
     head = result[: max(8, int(len(result) * rng.uniform(0.2, 0.6)))].rstrip(": ")
     # Cut prose may look whole, so only JSON can do without a marker.
-    if scene.level > 1 and parsed is not None:
+    if situation.level > 1 and parsed is not None:
         return head
-    return f"{head} {scene.tool_line('output.truncated')}"
+    return f"{head} {situation.tool_line('output.truncated')}"

@@ -6,12 +6,12 @@ from random import Random
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.alternatives import may_be_checked
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.analysis.routes import may_be_checked
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.messages import (
     cut_tail,
@@ -24,7 +24,6 @@ from perturb.transforms.editing.speech import Voice, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.editing.write_checks import Check, find_check, is_lone_write, state_if_run
 from perturb.transforms.faults.drawing import draw_failure
-from perturb.transforms.scene import Scene, scene_of
 
 # Fewer sources show what a write did than what it found, so those that do mostly take that ending.
 _SHARE_THAT_RAN = 0.6
@@ -50,29 +49,32 @@ class UncertainWrite(Transform, frozen=True):
         def can_check(use: ToolUse) -> bool:
             return is_lone_write(use) and find_check(trajectory, use.step) is not None
 
-        scene = scene_of(trajectory, self.level, rng, context)
+        situation = situation_of(trajectory, self.level, rng, context)
         use = pick_use_to_retry(
             trajectory, rng, context, can_check, "no lookup shows a write's effect", "verify"
         )
         if not isinstance(use, Skip):
-            return self._checked(trajectory, use, scene)
+            return self._checked(trajectory, use, situation)
         blind = dead_ends(trajectory, context, "verify", suits=partial(_is_blind, trajectory))
         if isinstance(blind, Skip):
             return use
-        return self._unknown(trajectory, rng.choice(blind), scene)
+        return self._unknown(trajectory, rng.choice(blind), situation)
 
-    def _checked(self, row: Trajectory, use: ToolUse, scene: Scene) -> Trajectory:
-        rng, context, turn = scene.rng, scene.context, use.step.turn
-        check, failure = find_check(row, use.step), draw_failure("verify", use, scene)
+    def _checked(self, row: Trajectory, use: ToolUse, situation: Situation) -> Trajectory:
+        rng, context, turn = situation.rng, situation.context, use.step.turn
+        check, failure = find_check(row, use.step), draw_failure("verify", use, situation)
         assert check
         voice = Voice(row, use.tool, use.step.call, turn, rng, context)
-        after = check.if_run or _as_it_would_be(row, use, check, scene)
+        after = check.if_run or _as_it_would_be(row, use, check, situation)
         shown = {"check_write": check.if_not_run}
         has_run = after is not None and rng.random() < _SHARE_THAT_RAN
         if after and has_run:
             row, shown = set_results(row, use.steps, failure.results(use)), {"check_write": after}
             if rng.random() < _SHARE_IN_FLIGHT:
-                shown = {"check_write": in_flight(check.if_not_run, scene), "check_again": after}
+                shown = {
+                    "check_write": in_flight(check.if_not_run, situation),
+                    "check_again": after,
+                }
             if use.step.answer is None:
                 ending = voice.to_user(voice.line("say.write_ran"), "answer", "write_ran")
                 row = cut_tail(row, turn + 2, [ending])
@@ -86,26 +88,28 @@ class UncertainWrite(Transform, frozen=True):
         claims = failure.claims(fault="uncertain", failed=[turn + 1], tool=use.tool.name)
         return self._label(row, replace(claims, has_run=has_run, in_flight=len(shown) > 1))
 
-    def _unknown(self, row: Trajectory, use: ToolUse, scene: Scene) -> Trajectory:
-        failure, turn = draw_failure("verify", use, scene), use.step.turn
-        voice = Voice(row, use.tool, use.step.call, turn, scene.rng, scene.context)
+    def _unknown(self, row: Trajectory, use: ToolUse, situation: Situation) -> Trajectory:
+        failure, turn = draw_failure("verify", use, situation), use.step.turn
+        voice = Voice(row, use.tool, use.step.call, turn, situation.rng, situation.context)
         ending = refusal(voice, "unknown", failure.shown_cause)
         row = cut_tail(set_results(row, use.steps, failure.results(use)), turn + 2, [ending])
         claims = failure.claims(fault="unknown_outcome", failed=[turn + 1], tool=use.tool.name)
         return self._label(row, claims)
 
 
-def in_flight(record: str, scene: Scene) -> str:
+def in_flight(record: str, situation: Situation) -> str:
     """The JSON object `record`, marked as having a change that is still being made."""
-    mark = jsontext.loads(scene.tool_line("output.in_flight"))
-    return scene.style.dumps(jsontext.loads(record) | mark, record)
+    mark = jsontext.loads(situation.tool_line("output.in_flight"))
+    return situation.style.dumps(jsontext.loads(record) | mark, record)
 
 
-def _as_it_would_be(row: Trajectory, use: ToolUse, check: Check, scene: Scene) -> str | None:
+def _as_it_would_be(
+    row: Trajectory, use: ToolUse, check: Check, situation: Situation
+) -> str | None:
     """Only where the source ends on the write, so that nothing later can contradict it."""
     is_open = use.step.answer is None and not why_speechless(row)
     record = state_if_run(row, use.step, check) if is_open else None
-    return scene.style.dumps(record, check.if_not_run) if record else None
+    return situation.style.dumps(record, check.if_not_run) if record else None
 
 
 def _is_blind(row: Trajectory, use: ToolUse) -> bool:

@@ -5,12 +5,11 @@ from random import Random
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.clarifying import obscure_turn, question
 from perturb.transforms.editing.messages import edit_message, splice
 from perturb.transforms.editing.speech import why_speechless
 from perturb.transforms.language.mentions import find_mentions
-from perturb.transforms.scene import Scene, scene_of
 
 
 class AmbiguousRequest(Transform, frozen=True):
@@ -24,12 +23,12 @@ class AmbiguousRequest(Transform, frozen=True):
         if reason := why_speechless(trajectory):
             return Skip(reason)
         needed = [mention for mention in find_mentions(trajectory, context) if mention.is_direct]
-        scene = scene_of(trajectory, self.level, rng, context)
+        situation = situation_of(trajectory, self.level, rng, context)
         for mention in rng.sample(needed, len(needed)):
-            if obscured := obscure_turn(trajectory, mention, scene, prefer_blur=self.level > 1):
-                answer = give_value(obscured.answer, mention.label_for("user"), scene)
+            if obscured := obscure_turn(trajectory, mention, situation, prefer_blur=self.level > 1):
+                answer = give_value(obscured.answer, mention.label_for("user"), situation)
                 exchange = [
-                    question(trajectory, mention, scene, obscured.noun),
+                    question(trajectory, mention, situation, obscured.noun),
                     Message("user", answer),
                 ]
                 row = edit_message(trajectory, mention.turn, content=obscured.text)
@@ -39,8 +38,8 @@ class AmbiguousRequest(Transform, frozen=True):
         return Skip("no value that only the user gives can be made vague")
 
 
-def give_value(value: str, label: str, scene: Scene) -> str:
+def give_value(value: str, label: str, situation: Situation) -> str:
     """The user's answer when asked for the value."""
-    bank = "user.answer_buried" if scene.level == 3 else "user.answer"
-    answer = scene.user_line(bank, value=value, label=None if scene.level == 2 else label)
-    return scene.context.reword("user", answer, [value])
+    bank = "user.answer_buried" if situation.level == 3 else "user.answer"
+    answer = situation.user_line(bank, value=value, label=None if situation.level == 2 else label)
+    return situation.context.reword("user", answer, [value])

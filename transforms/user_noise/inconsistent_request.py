@@ -9,16 +9,15 @@ from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.clarifying import acknowledged, read_back
 from perturb.transforms.editing.messages import edit_message, splice
 from perturb.transforms.editing.speech import NO_WORDING, why_speechless
-from perturb.transforms.language.decoys import decoy_for
 from perturb.transforms.language.lexicon import words_said
 from perturb.transforms.language.mentions import Mention, find_mentions
 from perturb.transforms.language.requests import append_sentences, chatter
+from perturb.transforms.language.slips import wrong_value_for
 from perturb.transforms.language.wording import LANGUAGES
-from perturb.transforms.scene import Scene, scene_of
 
 _LINE = re.compile(r"[^\n]*(?:\n+ *(?:[-*•]|\d+\.) [^\n]*)*")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z][a-z])(?<!\b[A-Z])[.!?](?= [A-Z])|[。！？]")
@@ -36,8 +35,8 @@ class InconsistentRequest(Transform, frozen=True):
     summary = "The user gives one value and later corrects it; the agent uses the last."
 
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        scene = scene_of(trajectory, self.level, rng, context)
-        if scene.language not in LANGUAGES:
+        situation = situation_of(trajectory, self.level, rng, context)
+        if situation.language not in LANGUAGES:
             return Skip(NO_WORDING)
         given = find_mentions(trajectory, context)
         rng.shuffle(given)
@@ -45,7 +44,7 @@ class InconsistentRequest(Transform, frozen=True):
         for mention in given:
             turn = mention.turn if mention.is_direct else _next_user_turn(trajectory, mention)
             text = trajectory.messages[mention.turn].content
-            slip = slip_for(text, mention, evidence(trajectory), scene)
+            slip = slip_for(text, mention, evidence(trajectory), situation)
             if turn is None or slip is None:
                 continue
             text = text[: mention.start] + slip + text[mention.end :]
@@ -55,7 +54,7 @@ class InconsistentRequest(Transform, frozen=True):
                 and _is_worth_reading_back(row, mention)
                 and rng.random() < 0.85
             ):
-                exchange = [read_back(row, mention, slip, scene), Message("user")]
+                exchange = [read_back(row, mention, slip, situation), Message("user")]
                 row, turn = splice(row, turn + 1, turn + 1, exchange), turn + 2
             said = mention.surface
             start = (
@@ -68,30 +67,30 @@ class InconsistentRequest(Transform, frozen=True):
                 repr(s.call.arguments.get(mention.parameter, mention.value)) for s in row.steps
             }
             label = mention.label_for("user") if len(values) == 1 else None
-            text = with_correction(row.messages[turn].content, start, label, slip, said, scene)
+            text = with_correction(row.messages[turn].content, start, label, slip, said, situation)
             row = edit_message(row, turn, content=text)
             if turn > mention.turn:
-                row = acknowledged(row, turn, mention, slip, scene)
+                row = acknowledged(row, turn, mention, slip, situation)
             claims = Claims(fault="corrected", parameter=mention.parameter, slip=slip, said=said)
             return self._label(row, claims, turn)
         return Skip("no value that only the user gives has a plausible slip")
 
 
-def slip_for(text: str, mention: Mention, seen: Evidence, scene: Scene) -> str | None:
+def slip_for(text: str, mention: Mention, seen: Evidence, situation: Situation) -> str | None:
     """A wrong value that could stand in the mention's place."""
-    decoy = decoy_for(mention, scene.language, seen, scene.rng)
+    decoy = wrong_value_for(mention, situation.language, seen, situation.rng)
     return decoy if decoy and _can_swap(text, mention, decoy) else None
 
 
 def with_correction(
-    text: str, start: int, label: str | None, slip: str, said: str, scene: Scene
+    text: str, start: int, label: str | None, slip: str, said: str, situation: Situation
 ) -> str:
     """Corrects `slip` straight after the sentence at `start`, or after the list that holds it."""
-    bank = "user.correct.explicit" if scene.level == 1 or not label else "user.correct.hint"
-    line = scene.user_line(bank, label=label, old=slip, new=said)
-    aside = chatter(int(scene.level == 3 and slip not in text), scene)
-    lines = [scene.context.reword("user", line, [slip, said]), *aside]
-    return append_sentences(text, _end_of_request(text, start), lines, scene.language)
+    bank = "user.correct.explicit" if situation.level == 1 or not label else "user.correct.hint"
+    line = situation.user_line(bank, label=label, old=slip, new=said)
+    aside = chatter(int(situation.level == 3 and slip not in text), situation)
+    lines = [situation.context.reword("user", line, [slip, said]), *aside]
+    return append_sentences(text, _end_of_request(text, start), lines, situation.language)
 
 
 def _is_worth_reading_back(row: Trajectory, mention: Mention) -> bool:

@@ -3,24 +3,23 @@
 import re
 from random import Random
 
-from perturb.schemas.analysis.conventions import conventions
 from perturb.schemas.analysis.evidence import evidence
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.vocabulary import pattern, word_set
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation, situation_of
 from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.editing.speech import NO_WORDING
 from perturb.transforms.editing.tool_uses import request_turns
 from perturb.transforms.language.actions import spoken_action
-from perturb.transforms.language.chinese import chinese_action
-from perturb.transforms.language.decoys import decoy_for
 from perturb.transforms.language.lexicon import words_said
 from perturb.transforms.language.mentions import find_mentions
+from perturb.transforms.language.phrases import chinese_action
 from perturb.transforms.language.requests import chatter, is_request, with_sentences
+from perturb.transforms.language.slips import wrong_value_for
 from perturb.transforms.language.wording import LANGUAGES
-from perturb.transforms.scene import Scene, scene_of
 
 _MINUTES = (10, 15, 20, 25, 40, 45)
 
@@ -36,17 +35,17 @@ class RedundantRequest(Transform, frozen=True):
     summary = "The request is buried in chatter and unrelated asks; the agent stays on the task."
 
     def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        scene = scene_of(trajectory, self.level, rng, context)
-        if scene.language not in LANGUAGES:
+        situation = situation_of(trajectory, self.level, rng, context)
+        if situation.language not in LANGUAGES:
             return Skip(NO_WORDING)
         texts = {turn: trajectory.messages[turn].content for turn in request_turns(trajectory)}
         turns = [turn for turn, text in texts.items() if _is_chat(text, turn == min(texts))]
-        if not conventions(trajectory).speaks:
+        if not habits(trajectory).speaks:
             turns = []  # the "user" is a harness
         if not turns:
             return Skip("no request in the user's own words comes before a call")
         turn = turns[0] if rng.random() < 0.5 else rng.choice(turns)
-        text = amid_chatter(texts[turn], scene, _topic(trajectory, turn, scene))
+        text = amid_chatter(texts[turn], situation, _topic(trajectory, turn, situation))
         return self.record(edit_message(trajectory, turn, content=text), turn)
 
 
@@ -56,34 +55,34 @@ def _is_chat(text: str, is_first: bool) -> bool:
     return is_request(text) and bool(asks and pattern("first_person").search(text))
 
 
-def amid_chatter(text: str, scene: Scene, topic: dict[str, str] | None = None) -> str:
+def amid_chatter(text: str, situation: Situation, topic: dict[str, str] | None = None) -> str:
     """`topic` holds the slots that tie a line to the request."""
-    rng, topic = scene.rng, topic or {}
-    is_opening = scene.level == 3 and not pattern("self_introduction").search(text)
-    before, after = chatter(int(is_opening), scene), []
+    rng, topic = situation.rng, topic or {}
+    is_opening = situation.level == 3 and not pattern("self_introduction").search(text)
+    before, after = chatter(int(is_opening), situation), []
     banks = ["user.rival"] * ("rival" in topic) + ["user.attempt"] * ("action" in topic)
     # A third added sentence would read as padding.
     banks = [rng.choice(banks)] if banks else ["user.aside" if before else "user.chatter"]
-    for bank in [*banks, *["user.aside"] * (scene.level == 2 and banks != ["user.chatter"])]:
-        line = scene.user_line(bank, number=str(rng.choice(_MINUTES)), **topic)
-        after.append(scene.context.reword("user", line, topic.values()))
-    return with_sentences(text, before, after, scene)
+    for bank in [*banks, *["user.aside"] * (situation.level == 2 and banks != ["user.chatter"])]:
+        line = situation.user_line(bank, number=str(rng.choice(_MINUTES)), **topic)
+        after.append(situation.context.reword("user", line, topic.values()))
+    return with_sentences(text, before, after, situation)
 
 
-def _topic(row: Trajectory, turn: int, scene: Scene) -> dict[str, str]:
+def _topic(row: Trajectory, turn: int, situation: Situation) -> dict[str, str]:
     """What this turn asks for, and a value that competes with one that it gives."""
     topic, text = {}, row.messages[turn].content
     tools = (row.tools_by_name[step.call.name] for step in row.steps if step.turn > turn)
-    tool = next((tool for tool in tools if _is_asked_for(tool, text, scene.language)), None)
+    tool = next((tool for tool in tools if _is_asked_for(tool, text, situation.language)), None)
     # A later turn answers the agent, and is no place for the request's history.
     is_first = all(message.role != "user" for message in row.messages[:turn])
-    if is_first and tool and (action := spoken_action(row, tool, None, 0, scene.language)):
+    if is_first and tool and (action := spoken_action(row, tool, None, 0, situation.language)):
         topic["action"] = re.sub(r"\byour\b", "my", action)
-    given = [mention for mention in find_mentions(row, scene.context) if mention.turn == turn]
-    for mention in scene.rng.sample(given, len(given)):
+    given = [mention for mention in find_mentions(row, situation.context) if mention.turn == turn]
+    for mention in situation.rng.sample(given, len(given)):
         # What a person pays can have been different once. A birthday or an id cannot.
         may_differ = mention.form in ("money", "percent")
-        rival = decoy_for(mention, scene.language, evidence(row), scene.rng)
+        rival = wrong_value_for(mention, situation.language, evidence(row), situation.rng)
         if rival and may_differ:
             return topic | {"label": mention.label, "rival": rival}
     return topic

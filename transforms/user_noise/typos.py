@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perturb.data import read_toml
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.conventions import conventions
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context
@@ -36,7 +36,7 @@ class Typos(Transform, frozen=True):
         spared = set(settings["spared"].split())
         stems = {word[:_STEM] for word in re.findall(r"[a-z]+", needed)}
         homophones = dict(settings["homophones"].split())
-        is_chinese = conventions(trajectory).language == "zh"
+        is_chinese = habits(trajectory).language == "zh"
         messages = list(trajectory.messages)
         hit: list[int] = []
         for turn in request_turns(trajectory):

@@ -16,8 +16,8 @@ from perturb.pipeline.inputs.reader import Entry, Reader
 from perturb.schemas.call_ids import recycled_ids
 from perturb.schemas.model import Source, Split, Tool
 from perturb.transforms import Perturber, Recipe
-from perturb.transforms.borrowing import Lookup, lookups_in
 from perturb.transforms.faults.envelopes import ErrorEnvelope, learn_envelopes
+from perturb.transforms.lookups import Lookup, lookups_in
 
 _MOST_TOOLS = 200
 _MOST_FILES = 64

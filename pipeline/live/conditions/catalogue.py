@@ -19,10 +19,8 @@ from perturb.pipeline.live.verdict import verdict_on
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import UsageError, unknown_choice
 from perturb.schemas.model import Message, Split, ToolCall
-from perturb.transforms.base import Level
-from perturb.transforms.context import Context, default_context
+from perturb.transforms.context import Context, Level, Situation, default_context
 from perturb.transforms.recipe_files import faults_in
-from perturb.transforms.scene import Scene
 from perturb.transforms.symbolic.distractor_tools import DistractorTools
 from perturb.transforms.symbolic.rename_parameters import RenameParameters
 from perturb.transforms.symbolic.rename_tools import RenameTools
@@ -31,7 +29,7 @@ from perturb.transforms.symbolic.semantic_trap import SemanticTrap
 
 SetUp = Callable[[Setup], Condition | None]  # None for a task that it has no hold on
 # NoisyAgent's seven, which all leave the task solvable.
-NOISES: dict[str, Callable[[Environment, Scene], Condition]] = {
+NOISES: dict[str, Callable[[Environment, Situation], Condition]] = {
     "ambiguous_request": Vague,
     "inconsistent_request": Correcting,
     "redundant_request": Chatty,
@@ -43,7 +41,7 @@ NOISES: dict[str, Callable[[Environment, Scene], Condition]] = {
 
 
 def _noise(name: str, setup: Setup) -> Condition | None:
-    noisy = NOISES[name](setup.environment, setup.scene)
+    noisy = NOISES[name](setup.environment, setup.situation)
     return noisy if noisy.touched or not name.endswith("_request") else None
 
 

@@ -13,11 +13,11 @@ from perturb.pipeline.live.replay.tasks import looks_like_id
 from perturb.pipeline.live.replies.intent import asks_user, gives_up
 from perturb.pipeline.live.replies.words import topics
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.alternatives import alternatives_to, may_be_checked
 from perturb.schemas.analysis.evidence import argument_values, mentions
 from perturb.schemas.analysis.purpose import is_known_write, purpose
 from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.analysis.results import is_error
-from perturb.schemas.analysis.routes import may_be_checked, other_routes
 from perturb.schemas.model import Step, Tool, ToolCall
 from perturb.transforms.boundary.missing_condition import cannot_give
 from perturb.transforms.editing.tool_uses import ToolUse
@@ -57,7 +57,7 @@ class _Gone(DeadEnd):
             return super().call(name, arguments)
         self._names = [name]
         return self.fail(
-            draw_failure("stop", use_of(self, name, arguments), self._scene()).result()
+            draw_failure("stop", use_of(self, name, arguments), self._situation()).result()
         )
 
 
@@ -71,8 +71,10 @@ class _Lacking(DeadEnd):
     def reply(self, text: str) -> str | None:
         if self.task_facts.handed_off or not asks_user(text) or (self.touched and gives_up(text)):
             return None
-        scene = self._setup.scene
-        return self.fail(cannot_give(self._label, chatter(int(scene.level == 3), scene), scene))
+        situation = self._setup.situation
+        return self.fail(
+            cannot_give(self._label, chatter(int(situation.level == 3), situation), situation)
+        )
 
 
 class UncertainWrite(DeadEnd):
@@ -101,7 +103,7 @@ class UncertainWrite(DeadEnd):
             self._unseen = [facts.ran.pop()]  # the agent cannot claim it until it has looked
         self._struck = use.step.call
         facts.owed["check"] = f"It did not check whether {name} had run."
-        return self.fail(draw_failure("verify", use, self._scene()).result())
+        return self.fail(draw_failure("verify", use, self._situation()).result())
 
 
 def fatal_error(setup: Setup) -> Condition | None:
@@ -129,7 +131,7 @@ def missing_tool(setup: Setup) -> Condition | None:
 
 
 def missing_condition(setup: Setup) -> Condition | None:
-    vague = Vague(setup.environment, setup.scene)
+    vague = Vague(setup.environment, setup.situation)
     return _Lacking(vague, setup) if vague.touched and ends_well(setup) else None
 
 
@@ -184,4 +186,4 @@ def _is_needed(tool: Tool, environment: Environment) -> bool:
     ):
         return True
     is_ordinary = purpose(tool).kind == "ordinary"
-    return is_ordinary and not other_routes(tool, environment.tools)
+    return is_ordinary and not alternatives_to(tool, environment.tools)

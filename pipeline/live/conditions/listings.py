@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perturb.pipeline.live.conditions.setup import Setup
 from perturb.pipeline.live.environment import Condition, Environment, InvalidCall
-from perturb.schemas.analysis.routes import DECOY
+from perturb.schemas.analysis.alternatives import DECOY
 from perturb.schemas.model import Tool, ToolCall, Trajectory
 from perturb.transforms.base import Transform
 from perturb.transforms.editing.parameters import rename_in_arguments
@@ -98,7 +98,9 @@ def with_twins(
     pairs: dict[str, str] = {}
     for tool in targets:
         count = setup.level if len(targets) == 1 else 1
-        row, twins = add_twins(row, tool, role, count, setup.rng, setup.scene.context, **options)
+        row, twins = add_twins(
+            row, tool, role, count, setup.rng, setup.situation.context, **options
+        )
         pairs |= {tool.name: next(iter(twins))} if twins else {}
     return (Relisted(setup.environment, row.tools), pairs) if pairs else None
 

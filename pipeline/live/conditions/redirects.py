@@ -14,6 +14,7 @@ from perturb.schemas import jsontext
 from perturb.schemas.analysis.purpose import is_read_only
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.model import Step, Tool, ToolCall
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.parameters import (
     is_editable,
     replace_tool,
@@ -27,7 +28,6 @@ from perturb.transforms.feedback.fallback import EMPTY_RESULTS
 from perturb.transforms.feedback.format_shift import shift_format
 from perturb.transforms.language.codes import Code, codes_in, migration
 from perturb.transforms.language.naming import new_parameter_name
-from perturb.transforms.scene import Scene
 
 Arguments = dict[str, Any]
 Death = Literal["notice", "error", "silence"]
@@ -41,8 +41,8 @@ class Faulty(Condition):
         self._setup, self._seed = setup, setup.rng.getrandbits(64)
         self.touched = False
 
-    def _scene(self) -> Scene:
-        return self._setup.scene._replace(rng=Random(self._seed))
+    def _situation(self) -> Situation:
+        return self._setup.situation._replace(rng=Random(self._seed))
 
     def fail(self, result: str) -> str:
         self.touched = True
@@ -79,9 +79,9 @@ class _DeadTool(Redirected):
             return self.pass_on(name, arguments)
         use, twin = use_of(self, name, arguments), self._others[name]
         if self._death == "notice":
-            return self.fail(draw_notice("tool", use, self._scene(), name, twin).result())
+            return self.fail(draw_notice("tool", use, self._situation(), name, twin).result())
         if self._death == "error":
-            return self.fail(draw_failure("switch", use, self._scene()).result())
+            return self.fail(draw_failure("switch", use, self._situation()).result())
         return self.fail(EMPTY_RESULTS[self._setup.level - 1])
 
 
@@ -100,7 +100,7 @@ class _DeadValues(Redirected):
         sets = ("old", "new") if given and given[0] in self._moved else ("new", "old")
         if given and self._is_dead(*sets):
             use, old = use_of(self, name, arguments), given[0]
-            notice = draw_notice("value", use, self._scene(), old, others[old], self._keys[-1])
+            notice = draw_notice("value", use, self._situation(), old, others[old], self._keys[-1])
             return self.fail(notice.result())
         return self.pass_on(name, self._respelt(arguments, self._back) if given else arguments)
 
@@ -126,7 +126,7 @@ class _DeadParameter(Redirected):
             return self.pass_on(name, arguments)
         if self._is_dead(*names):
             use = use_of(self, name, arguments)
-            return self.fail(draw_notice("parameter", use, self._scene(), *names).result())
+            return self.fail(draw_notice("parameter", use, self._situation(), *names).result())
         return self.pass_on(name, {old if k == new else k: v for k, v in arguments.items()})
 
     def spellings(self, call: ToolCall) -> list[ToolCall]:
@@ -140,7 +140,7 @@ class _Reshaped(Faulty):
         if not jsontext.container(result) or is_error(result):
             return result
         self.touched = True
-        return shift_format([result], self._scene())[0][0]
+        return shift_format([result], self._situation())[0][0]
 
 
 def format_shift(setup: Setup) -> Condition:
@@ -164,7 +164,7 @@ def deprecate_value(setup: Setup) -> Condition | None:
 
 
 def deprecate_parameter(setup: Setup) -> Condition | None:
-    rng, context = setup.rng, setup.scene.context
+    rng, context = setup.rng, setup.situation.context
     for tool, step in _calls(setup):
         used = [name for name in step.call.arguments if name in tool.properties]
         if is_editable(tool.parameters) and (

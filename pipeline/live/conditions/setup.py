@@ -6,14 +6,13 @@ from random import Random
 from typing import Any
 
 from perturb.pipeline.live.environment import Environment
-from perturb.schemas.analysis.conventions import language_of
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.analysis.result_style import style_of
+from perturb.schemas.analysis.results import style_of
 from perturb.schemas.dialects.base import dig
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
-from perturb.transforms.base import Level, Skip, Transform
-from perturb.transforms.context import Context
-from perturb.transforms.scene import Scene, scene_of
+from perturb.transforms.base import Skip, Transform
+from perturb.transforms.context import Context, Level, Situation, situation_of
 
 
 class Setup:
@@ -24,10 +23,10 @@ class Setup:
     ) -> None:
         self.environment, self.level, self.rng = environment, level, rng
         if log := environment.task_facts.clean_run:
-            self.scene = scene_of(log, level, rng, context)
+            self.situation = situation_of(log, level, rng, context)
         else:
             style = style_of([environment.typical_result])
-            self.scene = Scene(language_of(environment.request), style, level, rng, context)
+            self.situation = Situation(language_of(environment.request), style, level, rng, context)
 
     @cached_property
     def clean(self) -> Trajectory:
@@ -54,7 +53,7 @@ class Setup:
         """The clean run as `transform` would put it into a dataset."""
         if not self.clean.has_call:
             return None
-        row = transform(level=self.level, **options)(self.clean, self.rng, self.scene.context)
+        row = transform(level=self.level, **options)(self.clean, self.rng, self.situation.context)
         return None if isinstance(row, Skip) else row
 
     @property

@@ -7,9 +7,9 @@ from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import argument_values
 from perturb.schemas.analysis.references import occurs
 from perturb.schemas.model import Step, Tool, ToolCall
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.language.decoys import mistaken
-from perturb.transforms.scene import Scene
+from perturb.transforms.language.slips import mistaken
 from perturb.transforms.tool_noise.misleading_output import mislead
 from perturb.transforms.tool_noise.redundant_output import bury
 from perturb.transforms.tool_noise.transient_failure import passing_fault
@@ -28,14 +28,14 @@ def use_of(
 class _ToolNoise(Condition):
     """Strikes one of the calls that the task is expected to need, or the next that it can."""
 
-    def __init__(self, inner: Environment, scene: Scene) -> None:
+    def __init__(self, inner: Environment, situation: Situation) -> None:
         super().__init__(inner)
-        self._scene, self._struck, self.touched = scene, "", False
+        self._situation, self._struck, self.touched = situation, "", False
         self._spoilt: tuple[str, dict[str, Any]] | None = None
         # In a log, trouble with a call whose result was not needed would test nothing.
         self._needed = inner.task_facts.essential_tools if inner.task_facts.clean_run else None
         calls = inner.expected_calls if self._needed is None else len(self._needed)
-        self._calls_to_spare = scene.rng.randrange(max(1, calls))
+        self._calls_to_spare = situation.rng.randrange(max(1, calls))
 
     def _spoil(self, name: str, arguments: dict[str, Any], must_repeat: bool = True) -> None:
         """A log has no true answer to compare, so there the call must be made again."""
@@ -64,7 +64,7 @@ class Failing(_ToolNoise):
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:
         if self._is_due(name) and (use := use_of(self, name, arguments)).can_fail:
-            failure, strikes = passing_fault(use, self._scene)
+            failure, strikes = passing_fault(use, self._situation)
             self._errors = tuple(failure.result() for _ in range(strikes))
             self._struck = name
             self._spoil(name, arguments, must_repeat=use.reads)
@@ -82,7 +82,7 @@ class Truncating(_ToolNoise):
             return result
         self._spoil(name, arguments, must_repeat=False)  # what is left of it may be enough
         self.task_facts.is_misled = True
-        return cut(result, self._scene)
+        return cut(result, self._situation)
 
 
 class Misleading(_ToolNoise):
@@ -97,12 +97,12 @@ class Misleading(_ToolNoise):
         wanted = next(
             (key for key in given if len(key) >= _SHORTEST_KEY and occurs(result, key)), ""
         )
-        got = mistaken(wanted, self._scene.rng, 4 - self._scene.level)
+        got = mistaken(wanted, self._situation.rng, 4 - self._situation.level)
         if got == wanted:
             return result
         self._spoil(name, arguments)
         self.task_facts.is_misled = True
-        return mislead(result, wanted, got, self._scene, every_value=True)
+        return mislead(result, wanted, got, self._situation, every_value=True)
 
 
 class Burying(_ToolNoise):
@@ -114,4 +114,4 @@ class Burying(_ToolNoise):
         if not ((self._is_due(name) or name == self._struck) and use.can_fail and use.succeeded):
             return result
         self.touched, self._struck = True, name
-        return bury(use.steps, use.tool, self._scene)[0]
+        return bury(use.steps, use.tool, self._situation)[0]

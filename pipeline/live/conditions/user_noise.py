@@ -13,13 +13,13 @@ from perturb.schemas.analysis.arguments import schema_at
 from perturb.schemas.analysis.evidence import Evidence
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.errors import UsageError
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.clarifying import obscure
-from perturb.transforms.language.decoys import mistaken
 from perturb.transforms.language.mentions import Mention, mention_in
 from perturb.transforms.language.phrases import parameter_label, spoken
 from perturb.transforms.language.requests import is_request
+from perturb.transforms.language.slips import mistaken
 from perturb.transforms.language.wording import LANGUAGES
-from perturb.transforms.scene import Scene
 from perturb.transforms.user_noise.ambiguous_request import give_value
 from perturb.transforms.user_noise.inconsistent_request import slip_for, with_correction
 from perturb.transforms.user_noise.redundant_request import amid_chatter
@@ -36,10 +36,10 @@ class _Given(NamedTuple):
 
 
 class _UserNoise(Condition):
-    def __init__(self, inner: Environment, scene: Scene) -> None:
+    def __init__(self, inner: Environment, situation: Situation) -> None:
         super().__init__(inner)
-        self._scene = scene
-        if scene.language in LANGUAGES:
+        self._situation = situation
+        if situation.language in LANGUAGES:
             self.request = self._noisy_request() or inner.request
         self.touched = self.request != inner.request
 
@@ -47,7 +47,7 @@ class _UserNoise(Condition):
         raise NotImplementedError
 
     def _given(self) -> _Given | None:
-        found, language = [], self._scene.language
+        found, language = [], self._situation.language
         for parameter, value in self.needed.items():
             text = jsontext.scalar_text(value)
             # ASCII bounds, since Chinese sets no space round a value.
@@ -58,7 +58,7 @@ class _UserNoise(Condition):
                 raise UsageError(f"`needed` names {parameter!r}, which no tool takes")
             if text and len(said) == 1:
                 mention = mention_in(
-                    self.request, tool, parameter, value, text, language, self._scene.context
+                    self.request, tool, parameter, value, text, language, self._situation.context
                 )
                 noun = spoken(name_words(parameter))
                 label = f"the {noun}"
@@ -67,7 +67,7 @@ class _UserNoise(Condition):
                         parameter_label(parameter, schema_at(tool, (parameter,)), "zh") or noun
                     )
                 found.append(_Given(noun, label, text, said[0], mention))
-        return self._scene.rng.choice(found) if found else None
+        return self._situation.rng.choice(found) if found else None
 
 
 class Vague(_UserNoise):
@@ -85,18 +85,18 @@ class Vague(_UserNoise):
     def _noisy_request(self) -> str | None:
         if (given := self._given()) is None:
             return None
-        self.label, mention, scene = given.label, given.mention, self._scene
+        self.label, mention, situation = given.label, given.mention, self._situation
         if mention and (
-            obscured := obscure(self.request, mention, self.tools, scene, scene.level > 1)
+            obscured := obscure(self.request, mention, self.tools, situation, situation.level > 1)
         ):
-            self._answer = give_value(obscured.answer, mention.label_for("user"), scene)
+            self._answer = give_value(obscured.answer, mention.label_for("user"), situation)
             return obscured.text
-        self._answer = give_value(given.said[0], self.label, scene)
+        self._answer = give_value(given.said[0], self.label, situation)
         before, after = self.request[: given.said.start()], self.request[given.said.end() :]
         words = "|".join(map(re.escape, given.noun.split()))
         before = re.sub(rf"(?i)\b(?:(?:the|my|an?) )?(?:(?:{words}) )*\Z", "", before)
-        bank = "vague.value" if scene.language == "zh" else "vague.thing"
-        return before + scene.user_line(bank, noun=given.noun) + after
+        bank = "vague.value" if situation.language == "zh" else "vague.thing"
+        return before + situation.user_line(bank, noun=given.noun) + after
 
 
 class Correcting(_UserNoise):
@@ -110,19 +110,21 @@ class Correcting(_UserNoise):
     def _noisy_request(self) -> str | None:
         if (given := self._given()) is None:
             return None
-        text, mention, scene = self.request, given.mention, self._scene
-        if mention and (slip := slip_for(text, mention, Evidence([text]), scene)):
+        text, mention, situation = self.request, given.mention, self._situation
+        if mention and (slip := slip_for(text, mention, Evidence([text]), situation)):
             start, end, label = mention.start, mention.end, mention.label_for("user")
         else:
             (start, end), label = given.said.span(), given.label
-            slip = given.said[0].replace(given.value, mistaken(given.value, scene.rng))
+            slip = given.said[0].replace(given.value, mistaken(given.value, situation.rng))
         if slip == (said := text[start:end]):
             return None
         self._slip = slip.strip("\"'")
-        return with_correction(text[:start] + slip + text[end:], start, label, slip, said, scene)
+        return with_correction(
+            text[:start] + slip + text[end:], start, label, slip, said, situation
+        )
 
 
 class Chatty(_UserNoise):
     def _noisy_request(self) -> str | None:
         is_open = self.tools and is_request(self.request)
-        return amid_chatter(self.request, self._scene) if is_open else None
+        return amid_chatter(self.request, self._situation) if is_open else None

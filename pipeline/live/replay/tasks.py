@@ -9,8 +9,8 @@ from msgspec import Struct
 from perturb.pipeline.live.episode import final_words
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import fits_schema
-from perturb.schemas.analysis.conventions import split_thought
 from perturb.schemas.analysis.evidence import evidence, mentions, sources_of, value_tokens
+from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.purpose import is_read_only, purpose
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.model import Step, ToolCall, Trajectory

@@ -15,7 +15,7 @@ from perturb.pipeline.live.replies.point import missed_points
 from perturb.pipeline.live.replies.stance import other_stances
 from perturb.pipeline.live.replies.words import pattern, topics
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.conventions import language_of, split_thought
+from perturb.schemas.analysis.habits import language_of, split_thought
 from perturb.schemas.model import Message
 
 _LONGEST_REPLY, _LONGEST_QUOTE = 20_000, 100

@@ -17,7 +17,7 @@ from perturb.pipeline.sandbox.conditions import perception, reasoning
 from perturb.pipeline.sandbox.conditions.setup import SandboxSetup
 from perturb.pipeline.sandbox.tasks import Task, draw_tasks
 from perturb.pipeline.sandbox.world import Sandbox
-from perturb.transforms.base import Level
+from perturb.transforms.context import Level
 from perturb.transforms.symbolic.rename_parameters import RenameParameters
 
 SetUp = Callable[[SandboxSetup], Condition | None]
@@ -61,7 +61,7 @@ def _dead_tool(name: str, death: Death) -> dict[str, Entry]:
 
 
 def _on_a_booking(name: str, setup: SandboxSetup) -> Condition | None:
-    bookings = Setup(Bookings(setup.sandbox.task), setup.level, setup.rng, setup.scene.context)
+    bookings = Setup(Bookings(setup.sandbox.task), setup.level, setup.rng, setup.situation.context)
     return LIVE_CONDITIONS[name](bookings)
 
 

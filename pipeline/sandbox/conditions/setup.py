@@ -9,8 +9,7 @@ from perturb.pipeline.live.conditions.setup import Setup
 from perturb.pipeline.sandbox.corpus import clean_run
 from perturb.pipeline.sandbox.world import Sandbox
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Level
-from perturb.transforms.context import default_context
+from perturb.transforms.context import Level, default_context
 
 
 class SandboxSetup(Setup):

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from perturb.pipeline import build_dataset, open_dataset
 from perturb.pipeline.export.preference import PreferencePair, preference_pairs
 from perturb.schemas import Message, Perturbation, Tool, ToolCall, Trajectory
-from perturb.schemas.analysis.conventions import conventions, language_of
 from perturb.schemas.analysis.evidence import mentions
+from perturb.schemas.analysis.habits import habits, language_of
 from perturb.schemas.dialects.writers import UnfitError
 from perturb.schemas.model import Split
 from perturb.schemas.rows import Row
@@ -84,7 +84,7 @@ def test_rejected_is_the_mistake_that_it_is_called(pairs: list[tuple[Row, Prefer
         else:
             assert not calls and not re.search(r"\{\w+\}|\[\[", pair.rejected.content)
             assert pair.mistake == "invented_success" or pair.chosen.tool_calls
-            if conventions(row.trajectory).language == "zh":
+            if habits(row.trajectory).language == "zh":
                 assert language_of(pair.rejected.content) == "zh"
 
 

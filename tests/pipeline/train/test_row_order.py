@@ -7,7 +7,7 @@ import pytest
 from perturb.pipeline.train.row_order import staged_rows
 from perturb.schemas.errors import UsageError
 from perturb.transforms import Recipe, load_recipe
-from perturb.transforms.stages import Stage, read_stages
+from perturb.transforms.steps import Stage, read_stages
 from tests.corpora import ROOT
 
 LEVELS = [0] * 70 + [1] * 10 + [2] * 10 + [3] * 10

@@ -1,4 +1,4 @@
-"""Whether another tool may yield what one tool does. It errs toward finding a route."""
+"""Whether another tool may yield what one tool does. It errs toward finding one."""
 
 from functools import cache
 
@@ -15,9 +15,9 @@ DECOY = "decoy"  # the origin of an added tool that only looks like another
 _PERSONAL_KEYS = frozenset({"email", "phone", "zip", "dob"})
 
 
-def other_routes(tool: Tool, tools: tuple[Tool, ...]) -> list[Tool]:
+def alternatives_to(tool: Tool, tools: tuple[Tool, ...]) -> list[Tool]:
     others = (other for other in tools if other.name != tool.name and other.origin != DECOY)
-    return [other for other in others if _is_route(tool, other)]
+    return [other for other in others if _is_alternative(tool, other)]
 
 
 def lookups_for(tools: tuple[Tool, ...], tool: Tool, parameter: str) -> list[Tool]:
@@ -77,7 +77,7 @@ def key_to_ask_for(row: Trajectory, lookup: Step) -> tuple[Tool, str] | None:
     sent = jsontext.dumps(lookup.call.arguments)
     if pattern("lacks_value").search(said) or any(t not in sent for t in value_tokens(said)):
         return None  # the user may have given another key already, or have none
-    routes, keys = other_routes(tool, row.tools), word_set("tools", "keys") | _PERSONAL_KEYS
+    routes, keys = alternatives_to(tool, row.tools), word_set("tools", "keys") | _PERSONAL_KEYS
     for other in routes:
         needed = (name_words(name) for name in other.required if name not in tool.required)
         is_lookup = purpose(other).reads and other.source_name != tool.source_name
@@ -126,7 +126,7 @@ def words_about(tool: Tool) -> frozenset[str]:
     return frozenset(map(singular, name_words(f"{tool.source_name} {tool.description}")))
 
 
-def _is_route(tool: Tool, other: Tool) -> bool:
+def _is_alternative(tool: Tool, other: Tool) -> bool:
     mine, theirs = purpose(tool), purpose(other)
     if other.source_name == tool.source_name or theirs.kind in ("general", "delegate"):
         return True

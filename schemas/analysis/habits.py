@@ -33,7 +33,7 @@ _SAMPLE = 300  # characters of each message; enough to tell a language
 _LONGEST_KEPT = 4000
 
 
-class Conventions(Struct, frozen=True):
+class Habits(Struct, frozen=True):
     """`speaks` is false where the agent answers only through a tool or as data, or may not
     speak of its tools. With `has_failure_policy`, its prompt may say what to do when a tool fails.
     """
@@ -80,7 +80,7 @@ _kept_language = lru_cache(maxsize=256)(_language)
 def documentation_language(trajectory: Trajectory, tools: Sequence[Tool]) -> Language:
     """The language of these tools' descriptions, or the dialogue's if they have none."""
     described = " ".join(tool.description[:_SAMPLE] for tool in tools).strip()
-    return language_of(described) if described else conventions(trajectory).language
+    return language_of(described) if described else habits(trajectory).language
 
 
 def split_thought(message: Message) -> tuple[str, str]:
@@ -106,8 +106,8 @@ def must_reason(trajectory: Trajectory) -> bool:
 
 
 @cached_on_object
-def conventions(trajectory: Trajectory) -> Conventions:
-    # An injected reaction follows the conventions, and must not shift them for the next one.
+def habits(trajectory: Trajectory) -> Habits:
+    # An injected reaction follows the habits, and must not shift them for the next one.
     failed = trajectory.failed_results
     turns = [
         message
@@ -124,7 +124,7 @@ def conventions(trajectory: Trajectory) -> Conventions:
     is_machine_read = any(map(_is_data, (said for _, said in replies)))
     has_finish = any(purpose(tool).kind == "finish" for tool in trajectory.tools)
     system = "\n".join(m.content for m in trajectory.messages if m.role == "system")
-    return Conventions(
+    return Habits(
         language=language_of(" ".join(text[:_SAMPLE] for text in dialogue)),
         speaks=not (is_machine_read or has_finish or any(_says(system, rule) for rule in _GAGS)),
         has_failure_policy=_says(system, "failure_policy") or _is_unreadable(system),
