@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from perturb.pipeline.build_options import BuildOptions, as_paths
-from perturb.pipeline.cli.options import option, with_flags
+from perturb.pipeline.cli.options import option, switch, with_flags
 from perturb.pipeline.cli.publish import License, PushToHub, after_build
 from perturb.pipeline.cli.terminal import progress_bar, say, say_table
 from perturb.pipeline.text import plural
@@ -25,9 +25,7 @@ _MOST_SHOWN = 20
 def build_dataset(
     context: typer.Context,
     inputs: InputArguments,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
-    ],
+    output: Annotated[str, option("DIR", "The folder to write.", "--output", "-o")],
     workers: Annotated[
         int | None, option("N", "Worker processes.  [default: up to one a core]")
     ] = None,
@@ -58,9 +56,9 @@ def build_dataset(
 @with_flags(BuildOptions, leave_out=("dedup", "strict", "overwrite"))
 def preview(
     inputs: InputArguments,
-    rows: Annotated[int, typer.Option("--rows", "-n", metavar="N", help="Rows to show.")] = 3,
+    rows: Annotated[int, option("N", "Rows to show.", "--rows", "-n")] = 3,
     skip: Annotated[int, option("N", "Start after this many records.")] = 0,
-    full: Annotated[bool, typer.Option("--full", help="Fold nothing.")] = False,
+    full: Annotated[bool, switch("--full", "Fold nothing.")] = False,
     **options: Any,
 ) -> None:
     """Show a few rows before and after, without building."""
@@ -77,7 +75,7 @@ def preview(
 def faults(
     inputs: InputArguments,
     output: Annotated[str, option("FILE", "The TOML file to write.")] = "faults.toml",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    overwrite: Annotated[bool, switch("--overwrite", "Replace FILE.")] = False,
     **options: Any,
 ) -> None:
     """Draft a file for --faults from the errors in your logs."""

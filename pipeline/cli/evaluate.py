@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from perturb.pipeline.build_options import BuildOptions
-from perturb.pipeline.cli.options import option, with_flags
+from perturb.pipeline.cli.options import option, switch, with_flags
 from perturb.pipeline.cli.terminal import progress_bar, say
 from perturb.pipeline.evaluate.settings import READING, EvaluateSettings
 from perturb.schemas.errors import PerturbError, UsageError
@@ -49,7 +49,7 @@ def evaluate(
         str | None, option("FILE", "Fail on a drop from this result, beyond its interval.")
     ] = None,
     chart: Annotated[str | None, option("FILE", "Also draw the results as SVG.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    overwrite: Annotated[bool, switch("--overwrite", "Replace existing files.")] = False,
     **options: Any,
 ) -> None:
     """Score an agent under every test condition, or compare earlier results."""

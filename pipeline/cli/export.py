@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-import typer
-
-from perturb.pipeline.cli.options import DatasetFolder, option
+from perturb.pipeline.cli.options import DatasetFolder, option, switch
 from perturb.pipeline.cli.terminal import say, say_table
 from perturb.pipeline.export.formats import FORMATS
 from perturb.pipeline.text import plural
@@ -23,9 +21,9 @@ def export(
     ],
     split: Annotated[str | None, option("NAME", "Export only train, or only test.")] = None,
     mistral_ids: Annotated[
-        bool, typer.Option("--mistral-ids", help="Rewrite call ids to nine letters and digits.")
+        bool, switch("--mistral-ids", "Rewrite call ids to nine letters and digits.")
     ] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    overwrite: Annotated[bool, switch("--overwrite", "Replace existing files.")] = False,
 ) -> None:
     """Write a built dataset in a trainer's format."""
     from perturb.pipeline import export_dataset

@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-import typer
-
-from perturb.pipeline.cli.options import DatasetFolder, option
+from perturb.pipeline.cli.options import DatasetFolder, option, switch
 from perturb.pipeline.cli.terminal import progress_bar, say, say_table, say_wrapped
 from perturb.pipeline.text import plural
 from perturb.schemas.errors import PerturbError
@@ -12,9 +10,7 @@ from perturb.schemas.errors import PerturbError
 _MOST_SHOWN = 50
 
 
-def validate(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="The output folder of a build.")],
-) -> None:
+def validate(folder: DatasetFolder) -> None:
     """Check a built dataset's checksums and rows."""
     from perturb.pipeline import validate_dataset
 
@@ -39,7 +35,7 @@ def validate(
 def report(
     folder: DatasetFolder,
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
+        str, option("FILE", "The HTML file to write.", "--output", "-o")
     ] = "report.html",
     samples: Annotated[int, option("N", "Rows to show for each transform.")] = 8,
     tokenizer: Annotated[
@@ -52,7 +48,7 @@ def report(
         int | None, option("N", "Warn of longer rows.  [default: the tokenizer's limit]")
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a file that is not a report.")
+        bool, switch("--overwrite", "Replace a file that is not a report.")
     ] = False,
 ) -> None:
     """Write an HTML report of a built dataset."""

@@ -14,9 +14,14 @@ Command = Callable[..., None]
 DatasetFolder = Annotated[str, typer.Argument(metavar="DIR", help="The output folder of a build.")]
 
 
-def option(metavar: str, text: str) -> Any:
+def option(metavar: str, text: str, *names: str) -> Any:
     """A flag of the command itself."""
-    return typer.Option(metavar=metavar, help=text)
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+def switch(name: str, text: str) -> Any:
+    """Naming it keeps Typer from adding a `--no-` form."""
+    return typer.Option(name, help=text)
 
 
 def with_flags(kind: type[Struct], leave_out: Collection[str] = ()) -> Callable[[Command], Command]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perturb.pipeline.cli.options import DatasetFolder, option
+from perturb.pipeline.cli.options import DatasetFolder, option, switch
 from perturb.pipeline.cli.terminal import say
 from perturb.pipeline.text import plural
 
@@ -30,22 +30,22 @@ def publish(
     folder: DatasetFolder,
     repo_id: Annotated[str, typer.Argument(metavar="REPO_ID", help="OWNER/NAME, or NAME.")],
     public: Annotated[
-        bool, typer.Option("--public", help="Make a new repository public, not private.")
+        bool, switch("--public", "Make a new repository public, not private.")
     ] = False,
     revision: Annotated[str | None, option("BRANCH", "Created if absent.  [default: main]")] = None,
     license: License = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check and list everything, and change nothing.")
+        bool, switch("--dry-run", "Check and list everything, and change nothing.")
     ] = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a card that perturb did not write.")
+        bool, switch("--overwrite", "Replace a card that perturb did not write.")
     ] = False,
     allow_secrets: Annotated[
-        bool, typer.Option("--allow-secrets", help="Publish rows that seem to hold credentials.")
+        bool, switch("--allow-secrets", "Publish rows that seem to hold credentials.")
     ] = False,
     allow_personal_data: Annotated[
         bool,
-        typer.Option("--allow-personal-data", help="Let a public repository have personal data."),
+        switch("--allow-personal-data", "Let a public repository have personal data."),
     ] = False,
 ) -> None:
     """Upload a built dataset to the Hugging Face Hub."""

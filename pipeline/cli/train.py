@@ -1,6 +1,5 @@
 """`perturb train`, and `perturb sandbox` and `perturb curriculum`, which supply its data."""
 
-import os
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -8,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from perturb.pipeline.cli.options import option, with_flags
+from perturb.pipeline.cli.options import option, switch, with_flags
 from perturb.pipeline.cli.terminal import progress_bar, say, say_table, say_wrapped
 from perturb.pipeline.text import plural, share
 from perturb.pipeline.train.readiness import THRESHOLD
-from perturb.pipeline.train.settings import TrainSettings
+from perturb.pipeline.train.settings import TrainSettings, is_main_process
 from perturb.schemas.errors import UsageError
 
 _SHOWN = ("loss", "test_loss", "success", "clean_success", "noisy_success", "gap", "share", "level")
@@ -33,15 +32,13 @@ def train(
     config: Annotated[
         str | None, option("NAME|FILE", "Settings in TOML, or paft-qwen2.5-7b. Flags win.")
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier run in OUT.")
-    ] = False,
+    overwrite: Annotated[bool, switch("--overwrite", "Replace an earlier run in OUT.")] = False,
     **options: Any,
 ) -> None:
     """Fine-tune a model on a built dataset, or with GRPO under live noise."""
     from perturb.pipeline.train.run import train_model
 
-    is_main = os.environ.get("RANK", "0") == "0"
+    is_main = is_main_process()
     with progress_bar("Training", "steps", "Preparing") if is_main else nullcontext() as bar:
         options |= {"config": config, "overwrite": overwrite, "progress": _show, "on_step": bar}
         summary = train_model(source, output, **options)
@@ -88,13 +85,11 @@ def curriculum(
     evaluation: Annotated[
         str, typer.Argument(metavar="EVALUATION", help="The JSON file of `perturb evaluate`.")
     ],
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The TOML file to write.")
-    ],
+    output: Annotated[str, option("FILE", "The TOML file to write.", "--output", "-o")],
     threshold: Annotated[
-        float, typer.Option(metavar="GAP", help="A transform rises when its gap is under this.")
+        float, option("GAP", "A transform rises when its gap is under this.")
     ] = THRESHOLD,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+    overwrite: Annotated[bool, switch("--overwrite", "Replace the file.")] = False,
 ) -> None:
     """Write the next round's recipe from an evaluation's gaps."""
     from perturb.pipeline.outputs import new_file
@@ -115,20 +110,17 @@ def curriculum(
 
 
 def sandbox(
-    output: Annotated[str, typer.Option(metavar="FILE", help="The JSONL file to write.")],
-    tasks: Annotated[int, typer.Option(metavar="N", help="How many trajectories.")] = 6050,
+    output: Annotated[str, option("FILE", "The JSONL file to write.")],
+    tasks: Annotated[int, option("N", "How many trajectories.")] = 6050,
     size: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME", help="full: 12 tools, 1 to 6 calls. small: 4 tools, 1 or 2 calls."
-        ),
+        str, option("NAME", "full: 12 tools, 1 to 6 calls. small: 4 tools, 1 or 2 calls.")
     ] = "full",
-    domain: Annotated[str, typer.Option(metavar="NAME", help="places or clinic.")] = "places",
+    domain: Annotated[str, option("NAME", "places or clinic.")] = "places",
     split: Annotated[
-        str, typer.Option(metavar="NAME", help="The database: train, or test as in evaluation.")
+        str, option("NAME", "The database: train, or test as in evaluation.")
     ] = "train",
-    seed: Annotated[int, typer.Option(metavar="N", help="Draws the database and the tasks.")] = 0,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    seed: Annotated[int, option("N", "Draws the database and the tasks.")] = 0,
+    overwrite: Annotated[bool, switch("--overwrite", "Replace FILE.")] = False,
 ) -> None:
     """Write clean oracle trajectories from the sandbox, as input for build-dataset."""
     from perturb.pipeline.sandbox.corpus import write_sandbox_corpus

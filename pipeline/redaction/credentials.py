@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from perturb.pipeline.redaction.decoding import decoded
-from perturb.pipeline.redaction.named import kind_of, kinds_by_name, named_values, names_in
+from perturb.pipeline.redaction.named import named_values
+from perturb.pipeline.redaction.names import kind_of, kinds_by_name, names_in
 from perturb.pipeline.redaction.prefilter import TOKEN, marked_words
 from perturb.pipeline.redaction.secrecy import fits, is_complex, is_random, pattern
 from perturb.pipeline.redaction.unnamed import prefix_of, ruled_values, tokens

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import filterfalse
 
 from perturb.pipeline.redaction.decoding import decoded
-from perturb.pipeline.redaction.named import kinds_by_name, names_in
+from perturb.pipeline.redaction.names import kinds_by_name, names_in
 from perturb.pipeline.redaction.unnamed import rules, tokens
 
 TOKEN = "a token's shape"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from perturb.pipeline.redaction.credentials import find_answer, find_credentials, suspects
 from perturb.pipeline.redaction.decoding import decoded
-from perturb.pipeline.redaction.named import kinds_by_name
+from perturb.pipeline.redaction.names import kinds_by_name
 from perturb.pipeline.redaction.personal_data import Finding, Kind, find_private
 from perturb.pipeline.redaction.replacer import Replacer, own_matches
 from perturb.pipeline.redaction.stand_ins import LONG, is_stand_in

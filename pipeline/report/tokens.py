@@ -56,7 +56,7 @@ def _load(name: str) -> Any:
             "--tokenizer needs transformers, which the extra `tokenizer` installs"
         ) from None
     try:
-        with quiet_logger("transformers"), quiet_logger("huggingface_hub"):
+        with quiet_logger("transformers", "huggingface_hub"):
             return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # the loaders share no base class of errors
         reason = str(error).strip().partition("\n")[0]

@@ -13,6 +13,7 @@ from perturb.pipeline.rewrite.prompts import Reply, Request, prompt_for
 from perturb.schemas.errors import PerturbError
 
 _LOCK_SECONDS = 60
+_LOOK_UP = "SELECT text FROM replies WHERE key = ? AND fault IS NULL"
 _STORE = """INSERT INTO replies VALUES (?, ?, NULL) ON CONFLICT (key)
 DO UPDATE SET text = excluded.text, fault = NULL WHERE fault IS NOT NULL"""
 _TABLES = """
@@ -32,9 +33,7 @@ class Cache:
         self._database = database
 
     def get(self, key: str) -> Reply | None:
-        rows = self._database.execute(
-            "SELECT text, fault FROM replies WHERE key = ? AND fault IS NULL", [key]
-        )
+        rows = self._database.execute(_LOOK_UP, [key])
         return next((Reply(*row) for row in rows.fetchall()), None)
 
     def put(self, key: str, reply: Reply) -> Reply:

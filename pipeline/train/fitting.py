@@ -13,14 +13,13 @@ from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_rep
 
 from perturb.pipeline.models.local.loading import uses_bf16
 from perturb.pipeline.storage import explaining
-from perturb.pipeline.train.run_folder import SAVED_WHOLE, RunFolder
+from perturb.pipeline.train.run_folder import SAVED_WHOLE, Report, RunFolder
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.rows import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
 from perturb.pipeline.train.weights import compile_layers
 from perturb.schemas.errors import PerturbError, UsageError, unknown_choice
 
-Report = Callable[[dict[str, Any]], None]
 Made = TypeVar("Made", bound=WholeSteps)
 _TESTS_A_RUN, _STEPS_A_TEST = 5, 100  # at most that many, and at least that far apart
 _TOTALS = ("num_tokens", "num_input_tokens_seen", "train_runtime", "train_tokens_per_second")

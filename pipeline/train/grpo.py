@@ -1,7 +1,7 @@
 """NoisyAgent on TRL's GRPO trainer: mixed rollouts, with advantages kept apart."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -13,12 +13,12 @@ from accelerate.utils import gather_object
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from perturb.pipeline.models.local.chat import OFFER, Chat
+from perturb.pipeline.models.local.chat import OFFER, Chat, Unrenderable
 from perturb.pipeline.models.local.decoding import Decoder
 from perturb.pipeline.models.local.loading import context_length
 from perturb.pipeline.models.local.parsing import TurnReader
+from perturb.pipeline.train.environments import Replays
 from perturb.pipeline.train.fitting import (
-    Report,
     common_arguments,
     fit,
     is_sharded,
@@ -27,13 +27,14 @@ from perturb.pipeline.train.fitting import (
 )
 from perturb.pipeline.train.rollout_noise import RolloutNoise, TaskSuccesses, advantages, noise_met
 from perturb.pipeline.train.rollouts import Rollout, play_out
-from perturb.pipeline.train.run_folder import RunFolder
-from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings
+from perturb.pipeline.train.run_folder import Report, RunFolder
+from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings, is_main_process
 from perturb.pipeline.train.step.rows import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
 from perturb.pipeline.train.weights import load_for_training
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
+from perturb.schemas.model import Trajectory
 
 _SCHEDULER = "scheduler.json"
 
@@ -87,6 +88,14 @@ class NoisyTrainer(WholeSteps, GRPOTrainer):  # type: ignore[misc]
         self._room = self.longest() - turn
         self.context = min(self.context or self._room, self._room)
         return reason
+
+    def has_room_for(self, logged: Trajectory) -> bool:
+        chat = self._chat
+        try:
+            tokens = len(chat.encode(chat.render(chat.fitted(logged))))
+        except Unrenderable:
+            return False
+        return not self.context or tokens + self._settings.max_new_tokens < self.context
 
     def _roll_out(self, prompts: list[str]) -> dict[str, Any]:
         size = self._settings.rollouts
@@ -179,21 +188,19 @@ def run_grpo(
     settings: TrainSettings,
     folder: RunFolder,
     report: Report,
-    limit_tasks: Callable[[int | None], None],
 ) -> dict[str, Any]:
-    """`limit_tasks` is told the most tokens that a rollout can have."""
     if is_sharded():
         # Each process generates for as many turns as its own episodes take.
         raise UsageError("GRPO needs whole weights in each process; use DDP, with LoRA if need be")
     if not chat.keeps_calls():
         raise UsageError(f"the chat template rewrites a call once it has a result; {OFFER}")
-    if settings.thinking != "auto":
-        chat.think_by_default(settings.thinking == "on")
-    if rollout_noise.warning and os.environ.get("RANK", "0") == "0":
+    chat.think_by_default(settings.thinking)
+    if rollout_noise.warning and is_main_process():
         report({"warning": rollout_noise.warning})
     make = partial(NoisyTrainer, rollout_noise, chat, settings, folder, report)
     with prepared(make, settings, report) as trainer:
-        limit_tasks(trainer.context)
+        if isinstance(replays := rollout_noise.environments, Replays):
+            replays.fits = trainer.has_room_for
         if trainer.context != context_length(settings.model) and trainer.is_world_process_zero():
             report({"note": f"Memory allows rollouts of up to {trainer.context:,} tokens."})
         trainer.add_callback(_SchedulerKeeper(rollout_noise, folder))

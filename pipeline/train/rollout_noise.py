@@ -1,6 +1,5 @@
 """Decides which rollouts of a task are noisy, and gives their advantages and their gaps."""
 
-import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from random import Random
@@ -13,7 +12,7 @@ from perturb.pipeline.live.own_environments import Environments
 from perturb.pipeline.options import names_in
 from perturb.pipeline.train.readiness import CAP, TOP_LEVEL
 from perturb.pipeline.train.scheduler import Scheduler
-from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings
+from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings, process_count
 
 Noise = tuple[str, int]  # its name and level
 _FIXED_SHARES = {"none": 0.0, "fixed": CAP, "all": 1.0}
@@ -29,11 +28,11 @@ class TaskSuccesses(NamedTuple):
 
 class RolloutNoise:
     def __init__(self, environments: Environments, settings: TrainSettings) -> None:
-        self._environments, self._settings = environments, settings
+        self.environments, self._settings = environments, settings
         self._noises = names_in(
             settings.noises, LIVE_CONDITIONS if settings.noises else NOISES, "noise"
         )
-        a_step = settings.batch_size * settings.accumulate * int(os.environ.get("WORLD_SIZE", "1"))
+        a_step = settings.batch_size * settings.accumulate * process_count()
         a_noise = (settings.steps or GRPO_STEPS) * a_step * CAP / 2 / len(self._noises)
         window = settings.window or (_WINDOW if a_noise >= 2 * _WINDOW else _SHORT_WINDOW)
         is_scheduled = settings.noise == "scheduled"
@@ -54,7 +53,7 @@ class RolloutNoise:
         return [
             (add_noise(fresh, noise[0], level=noise[1], seed=seed) if noise else fresh, noise)
             for noise in self._draw(rng)
-            for fresh in [self._environments(task)]
+            for fresh in [self.environments(task)]
         ]
 
     def record(self, outcomes: Sequence[TaskSuccesses]) -> dict[str, float]:

@@ -3,24 +3,19 @@
 import gc
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from perturb.pipeline.dataset.reading import Dataset, open_dataset
 from perturb.pipeline.live.own_environments import Environments
-from perturb.pipeline.models.local.chat import Chat, Unrenderable
-from perturb.pipeline.models.local.loading import (
-    load_tokenizer,
-    require_train_extra,
-)
+from perturb.pipeline.models.local.chat import Chat
+from perturb.pipeline.models.local.loading import load_tokenizer, require_train_extra
 from perturb.pipeline.storage import Location
-from perturb.pipeline.train.environments import Replays, environments_named
+from perturb.pipeline.train.environments import environments_named
 from perturb.pipeline.train.rollout_noise import RolloutNoise
-from perturb.pipeline.train.run_folder import RunFolder
-from perturb.pipeline.train.settings import TrainSettings, resolve_settings
+from perturb.pipeline.train.run_folder import Report, RunFolder
+from perturb.pipeline.train.settings import TrainSettings, is_main_process, resolve_settings
 from perturb.schemas.errors import UsageError
 from perturb.schemas.identity import stable_hash
-from perturb.schemas.model import Trajectory
 
 
 def train_model(
@@ -29,7 +24,7 @@ def train_model(
     *,
     config: Location | None = None,
     overwrite: bool = False,
-    progress: Callable[[dict[str, Any]], None] | None = None,
+    progress: Report | None = None,
     on_step: Callable[[int, int], None] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -41,7 +36,6 @@ def train_model(
     """
     settings = resolve_settings(config, options)
     data: Dataset | RolloutNoise
-    environments = None
     if settings.method == "grpo":
         named = source if callable(source) else os.fspath(source or "sandbox")
         environments = environments_named(named, settings)
@@ -60,10 +54,10 @@ def train_model(
         elif progress and "done" not in line:
             progress(line)
 
-    summary = folder.summary or _train(data, environments, settings, folder, report)
+    summary = folder.summary or _train(data, settings, folder, report)
     if not (settings.merge and settings.lora_rank):
         return summary
-    if not folder.merged.exists() and os.environ.get("RANK", "0") == "0":
+    if not folder.merged.exists() and is_main_process():
         require_train_extra("merging")
         from perturb.pipeline.train.weights import save_merged
 
@@ -73,31 +67,15 @@ def train_model(
 
 
 def _train(
-    data: Dataset | RolloutNoise,
-    environments: Environments | None,
-    settings: TrainSettings,
-    folder: RunFolder,
-    report: Callable[[dict[str, Any]], None],
+    data: Dataset | RolloutNoise, settings: TrainSettings, folder: RunFolder, report: Report
 ) -> dict[str, Any]:
     require_train_extra("training")
     chat = Chat(load_tokenizer(settings.model), settings.chat_template)
 
-    def limit_tasks(context: int | None) -> None:
-        if isinstance(environments, Replays):
-            environments.fits = partial(_fits, chat, context, settings)
-
     if isinstance(data, RolloutNoise):
         from perturb.pipeline.train.grpo import run_grpo
 
-        return run_grpo(data, chat, settings, folder, report, limit_tasks)
+        return run_grpo(data, chat, settings, folder, report)
     from perturb.pipeline.train.sft import run_sft
 
     return run_sft(data, chat, settings, folder, report)
-
-
-def _fits(chat: "Chat", context: int | None, settings: TrainSettings, logged: Trajectory) -> bool:
-    try:
-        tokens = len(chat.encode(chat.render(chat.fitted(logged))))
-    except Unrenderable:
-        return False
-    return not context or tokens + settings.max_new_tokens < context

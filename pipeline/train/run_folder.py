@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import msgspec
 
 from perturb.pipeline.options import flag
 from perturb.pipeline.storage import Location, explaining
-from perturb.pipeline.train.settings import TrainSettings
+from perturb.pipeline.train.settings import TrainSettings, process_count
 from perturb.schemas import jsontext
 from perturb.schemas.errors import PerturbError, UsageError
 
@@ -24,6 +25,7 @@ _MAY_CHANGE = (
     *("gradient_checkpointing", "compile", "separate_rows"),
 )
 SAVED_WHOLE = "saved-whole"
+Report = Callable[[dict[str, Any]], None]  # takes each line of the log, and each note
 
 
 class RunFolder:
@@ -42,7 +44,7 @@ class RunFolder:
             "settings": msgspec.to_builtins(settings),
             "data": data,
             "start": _fingerprint(sources, settings.chat_template),
-            "processes": int(os.environ.get("WORLD_SIZE", "1")),
+            "processes": process_count(),
         }
         earlier = self._earlier()
         self.summary: dict[str, Any] | None = None

@@ -1,7 +1,7 @@
 """The options of `perturb train`, from a config file and flags."""
 
 from collections.abc import Mapping
-from os import PathLike
+from os import PathLike, environ
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -70,6 +70,15 @@ class TrainSettings(Struct, frozen=True, kw_only=True):
     def rate(self) -> float:
         full = 2e-5 if self.method == "sft" else 1e-6
         return self.learning_rate or (10 * full if self.lora_rank else full)
+
+
+def is_main_process() -> bool:
+    """Of those that a launcher started. This is known before Torch is imported."""
+    return environ.get("RANK", "0") == "0"
+
+
+def process_count() -> int:
+    return int(environ.get("WORLD_SIZE", "1"))
 
 
 def resolve_settings(config: str | PathLike[str] | None, flags: Mapping[str, Any]) -> TrainSettings:

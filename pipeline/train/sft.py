@@ -17,9 +17,9 @@ from perturb.pipeline.models.local.chat import Chat
 from perturb.pipeline.models.local.loading import context_length
 from perturb.pipeline.train.encoding import NO_LOSS
 from perturb.pipeline.train.examples import held_out, write_examples
-from perturb.pipeline.train.fitting import Report, common_arguments, fit, prepared, use_one_device
+from perturb.pipeline.train.fitting import common_arguments, fit, prepared, use_one_device
 from perturb.pipeline.train.row_order import grouped_by_length, staged_rows
-from perturb.pipeline.train.run_folder import RunFolder
+from perturb.pipeline.train.run_folder import Report, RunFolder
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.rows import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
@@ -62,7 +62,7 @@ def run_sft(
     with tempfile.TemporaryDirectory(prefix="perturb-") as scratch:
         path = Path(scratch) / "examples.arrow"
         examples = write_examples(dataset, chat, path, longest, settings)
-        chat.think_by_default(examples.thinks or settings.thinking == "on")
+        chat.think_by_default("on" if examples.thinks or settings.thinking == "on" else "off")
         a_step = settings.batch_size * settings.accumulate * arguments.world_size
         steps = settings.steps or math.ceil(settings.epochs * len(examples.lengths) / a_step)
         arguments.max_steps = steps

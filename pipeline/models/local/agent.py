@@ -23,8 +23,7 @@ class LocalAgent:
         thinking: Thinking = "auto",
     ) -> None:
         self._chat = Chat(load_tokenizer(name), chat_template)
-        if thinking != "auto":
-            self._chat.think_by_default(thinking == "on")
+        self._chat.think_by_default(thinking)
         self._reader = TurnReader(self._chat)
         self._context = context_length(name)
         model = load_for_inference(name, precision)

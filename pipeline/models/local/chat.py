@@ -10,6 +10,7 @@ from perturb.pipeline.models.local.templates import (
     thinking_by_default,
     training_variant,
 )
+from perturb.pipeline.options import Thinking
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from perturb.schemas.rows import message_dict, tool_dict
@@ -120,9 +121,9 @@ class Chat:
                 messages.append(results[call.id])
         return Trajectory(tuple(messages), dialogue.tools)
 
-    def think_by_default(self, thinks: bool) -> None:
-        if isinstance(template := self.tokenizer.chat_template, str):
-            self.tokenizer.chat_template = thinking_by_default(template, thinks)
+    def think_by_default(self, thinking: Thinking) -> None:
+        if thinking != "auto" and isinstance(template := self.tokenizer.chat_template, str):
+            self.tokenizer.chat_template = thinking_by_default(template, thinking == "on")
 
     def keeps_calls(self) -> bool:
         """Whether a call is shown as it was written, once its result has come."""
