@@ -5,15 +5,12 @@ import re
 import string
 import zlib
 from collections.abc import Callable
-from functools import cache
 from random import Random
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from perturb.data import read_toml
 from perturb.pipeline.redaction.personal_data import Finding, is_luhn, pattern_for
 from perturb.pipeline.redaction.unnamed import prefix_of
-
-if TYPE_CHECKING:
-    from faker import Faker
 
 NUMBERS = ("iban", "card", "bank_account", "phone")
 _GAP = r"[ .()-]{0,2}"
@@ -68,7 +65,7 @@ def stand_in(finding: Finding, rng: Random) -> StandIn:
     elif kind == "own":
         new = _same_shape(value, rng)
     else:
-        new = _fake(kind, rng)
+        new = _made_up(kind, rng)
         return StandIn(new, lambda written: _recased(new, written))
     return StandIn(new, lambda _: new)
 
@@ -154,22 +151,16 @@ def _address(value: str, rng: Random) -> str:
     return f"{network}.{rng.randint(1, 254)}"
 
 
-def _fake(kind: str, rng: Random) -> str:
-    fake = _faker()
-    fake.seed_instance(rng.getrandbits(64))
+def _made_up(kind: str, rng: Random) -> str:
+    parts = read_toml("stand_ins.toml")
     if kind == "email":
-        return f"{fake.user_name()}@example.{rng.choice(('com', 'org', 'net'))}"
-    return fake.last_name() if kind == "name" else fake.city()
+        given, family = rng.choice(parts["given_names"].split()), _made_up("name", rng).lower()
+        user = rng.choice((given + family, given[0] + family, f"{given}{rng.randrange(100):02}"))
+        return f"{user}@example.{rng.choice(('com', 'org', 'net'))}"
+    return "".join(rng.choice(words.split()) for words in (parts["stems"], parts["endings"][kind]))
 
 
 def _recased(new: str, written: str) -> str:
     if written.islower():
         return new.lower().replace(" ", "_")
     return new.upper() if written.isupper() else new
-
-
-@cache
-def _faker() -> "Faker":
-    from faker import Faker
-
-    return Faker("en_US")
