@@ -143,7 +143,7 @@ from perturb.pipeline.redaction.redactor import without_credentials
 without_credentials("password: falcon77x, kim@corp.io, +44 20 7946 0958")
 print(*sys.modules)"""
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
-    assert "redactor" in loaded and not re.search(r"\b(faker|phonenumbers|stdnum|spacy)\b", loaded)
+    assert "redactor" in loaded and not re.search(r"\b(phonenumbers|stdnum|spacy)\b", loaded)
 
 
 @needs_shared

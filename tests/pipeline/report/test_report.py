@@ -8,7 +8,8 @@ from collections import Counter
 import pytest
 
 from perturb.pipeline import build_dataset, open_dataset, report_dataset
-from perturb.pipeline.report import page, survey
+from perturb.pipeline.report import run as report_run
+from perturb.pipeline.report import survey
 from perturb.pipeline.report.charts import length_columns
 from perturb.pipeline.storage import Folder
 from perturb.transforms import Recipe
@@ -90,7 +91,7 @@ def test_a_moved_dataset_gives_the_same_page(tmp_path):
 
 
 def test_the_size_is_capped_without_losing_a_transform(built, tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "_MOST_BYTES_OF_ROWS", 200_000)
+    monkeypatch.setattr(report_run, "_MOST_BYTES_OF_ROWS", 200_000)
     report_dataset(built, tmp_path / "report.html", samples=100)
     html = (tmp_path / "report.html").read_text()
     assert len(html.encode()) < 270_000
