@@ -17,7 +17,7 @@ from perturb.pipeline.building.plugins import plugins_of
 from perturb.pipeline.building.selection import Balance
 from perturb.pipeline.building.settings import resolve_settings
 from perturb.pipeline.building.splits import Splitter
-from perturb.pipeline.inputs.files import InputFile, Piece
+from perturb.pipeline.inputs.files import InputFile, RawRecord
 from perturb.pipeline.inputs.memory import RECORDS, json_line
 from perturb.pipeline.inputs.traces import peek
 from perturb.pipeline.options import flag
@@ -60,7 +60,9 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
     def _parts(self, record: Any) -> Iterator[Any]:
         """A record's line, or each of its spans under the id of its trace."""
         text = json_line(record)
-        spans = list(spans_in(peek(Piece(0, None, len(text), text), self._settings.reader.limits)))
+        spans = list(
+            spans_in(peek(RawRecord(0, None, len(text), text), self._settings.reader.limits))
+        )
         if spans and all(trace_id for trace_id, _ in spans):
             for trace_id, span in spans:
                 yield TaggedOutput("spans", (trace_id, jsontext.dumps(span).encode()))
@@ -71,9 +73,9 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
         return line[0] % (size * self._settings.options.copies // index.BLOCK_BYTES + 1), line
 
     def _learn(self, sample: list[_Line]) -> tuple[Splitter, Material]:
-        pieces = list(self._pieces(sample))
-        settings = with_splitter(self._settings, [index.SampledRecord(0, *one) for one in pieces])
-        entries = (record.entry for record in records_in(pieces, settings.reader))
+        raws = list(self._raw_records(sample))
+        settings = with_splitter(self._settings, [index.SampledRecord(0, *one) for one in raws])
+        entries = (record.entry for record in records_in(raws, settings.reader))
         sources = [entry.source for entry in entries if entry.source]
         return settings.splitter, learn_material([sources], settings.reader)
 
@@ -83,7 +85,7 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
         settings, material = replace(self._settings, splitter=learned[0]), learned[1]
         self._plugins.install()
         perturber = make_perturber(settings, material, self._plugins)
-        records = records_in(self._pieces(keyed[1]), settings.reader)
+        records = records_in(self._raw_records(keyed[1]), settings.reader)
         block = build_block(records, settings, perturber, settings.alpha, Balance())
         for row in block.rows:
             parsed = {key: [*map(jsontext.loads, row.cells[key])] for key in ("messages", "tools")}
@@ -92,11 +94,11 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
         for reject in block.rejects:
             yield TaggedOutput("rejects", reject)
 
-    def _pieces(self, lines: Iterable[_Line]) -> Iterator[tuple[InputFile, Piece]]:
+    def _raw_records(self, lines: Iterable[_Line]) -> Iterator[tuple[InputFile, RawRecord]]:
         position, limit = 0, self._settings.reader.limits.max_record_bytes
         for digest, text in sorted(lines):
             position = max(digest, position + 1)  # equal records get ids of their own
-            yield _FILE, Piece(position, None, len(text), text[:limit])
+            yield _FILE, RawRecord(position, None, len(text), text[:limit])
 
 
 def _trace(_: str, spans: Iterable[bytes]) -> _Line:

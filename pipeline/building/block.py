@@ -15,7 +15,7 @@ from perturb.pipeline.building.selection import Balance, Candidate, Cells, Selec
 from perturb.pipeline.building.settings import BuildSettings
 from perturb.pipeline.building.unseen_ids import calls_with_unseen_ids
 from perturb.pipeline.inputs.fields import scalar_paths
-from perturb.pipeline.inputs.files import InputFile, Piece
+from perturb.pipeline.inputs.files import InputFile, RawRecord
 from perturb.pipeline.inputs.reader import Entry, Reader
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Source, Split
@@ -63,10 +63,12 @@ class BuiltBlock(Struct):
     counters: Counters = field(default_factory=Counters)
 
 
-def records_in(pieces: Iterable[tuple[InputFile, Piece]], reader: Reader) -> Iterator[InputRecord]:
-    for file, piece in pieces:
-        for entry in reader.entries(piece):
-            yield InputRecord(file.name, piece.position, entry, file.split)
+def records_in(
+    raws: Iterable[tuple[InputFile, RawRecord]], reader: Reader
+) -> Iterator[InputRecord]:
+    for file, raw in raws:
+        for entry in reader.entries(raw):
+            yield InputRecord(file.name, raw.position, entry, file.split)
 
 
 def build_block(

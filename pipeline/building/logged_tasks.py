@@ -7,8 +7,8 @@ from typing import Any
 from perturb.pipeline.building.planning.material import head_sample, learn_material, make_perturber
 from perturb.pipeline.building.settings import resolve_settings
 from perturb.pipeline.dataset.manifest import has_manifest
+from perturb.pipeline.inputs.containers import read_raw
 from perturb.pipeline.inputs.files import Span
-from perturb.pipeline.inputs.pieces import read_pieces
 from perturb.pipeline.live.replay.tasks import LoggedTask, tasks_in
 from perturb.pipeline.storage import Folder
 from perturb.schemas.errors import PerturbError
@@ -35,8 +35,8 @@ def logged_tasks(
     logs: dict[str, Trajectory] = {}
     rejection, failed = None, 0
     for file in files:
-        for piece in read_pieces(Span(file), settings.reader.limits):
-            for entry in settings.reader.entries(piece):
+        for raw in read_raw(Span(file), settings.reader.limits):
+            for entry in settings.reader.entries(raw):
                 rejection, failed = rejection or entry.error, failed + bool(entry.failed_by)
                 if (source := entry.source) and source.source_id not in logs:
                     if (log := source.original or source.trajectory).tools:

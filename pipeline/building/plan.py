@@ -11,17 +11,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from perturb.pipeline.building.planning.groups import with_splitter
-from perturb.pipeline.building.planning.hazards import private_values
 from perturb.pipeline.building.planning.index import Unit, index_inputs
 from perturb.pipeline.building.planning.material import (
     Material,
     head_sample,
     learn_material,
 )
-from perturb.pipeline.building.planning.shares import BlockTarget, block_targets
-from perturb.pipeline.building.planning.trials import Pool, try_sample
+from perturb.pipeline.building.planning.shares import BlockTarget, Pool, block_targets, try_sample
 from perturb.pipeline.building.plugins import Plugins
 from perturb.pipeline.building.settings import BuildSettings
+from perturb.pipeline.building.warnings import privacy_warnings
 from perturb.pipeline.dataset.manifest import Input
 from perturb.pipeline.inputs.discovery import Inputs
 
@@ -96,7 +95,7 @@ def make_plan(
         material=material,
         inputs=[Input(file.name, file.size) for file in inputs.files],
         passed_over=inputs.passed_over,
-        warnings=[] if settings.options.redact else list(private_values(heads)),
+        warnings=[] if settings.options.redact else list(privacy_warnings(heads)),
         terms=terms,
         units=units,
         quotas=quotas(units, targets, settings.options.copies),

@@ -21,8 +21,8 @@ from perturb.pipeline.building.planning.index import index_inputs
 from perturb.pipeline.building.planning.material import head_sample, learn_material, make_perturber
 from perturb.pipeline.building.selection import Balance
 from perturb.pipeline.building.settings import BuildSettings, resolve_settings
+from perturb.pipeline.inputs.containers import read_raw
 from perturb.pipeline.inputs.files import MB, InputFile, Span
-from perturb.pipeline.inputs.pieces import read_pieces
 from perturb.pipeline.inputs.reader import Reader
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import UsageError
@@ -79,16 +79,16 @@ def _records(
 ) -> Generator[InputRecord, None, None]:
     bytes_left = _MOST_BYTES
     for file in files:
-        with closing(read_pieces(Span(file), reader.limits)) as pieces:
-            for piece in pieces:
-                for record in records_in([(file, piece)], reader):
+        with closing(read_raw(Span(file), reader.limits)) as raws:
+            for raw in raws:
+                for record in records_in([(file, raw)], reader):
                     if (skip := skip - 1) >= 0:
                         continue
                     if preview.counters.total("read") >= _MOST_RECORDS or bytes_left <= 0:
                         preview.reached_limit = True
                         return
                     yield record
-                bytes_left -= piece.size * (skip < 0)
+                bytes_left -= raw.size * (skip < 0)
 
 
 def _add(block: BuiltBlock, preview: Preview) -> None:

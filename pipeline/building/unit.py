@@ -16,8 +16,8 @@ from perturb.pipeline.building.planning.index import Unit
 from perturb.pipeline.building.selection import Balance
 from perturb.pipeline.building.shards import RejectWriter, ShardWriter
 from perturb.pipeline.dataset.workspace import report_progress
-from perturb.pipeline.inputs.files import InputFile, Limits, Piece
-from perturb.pipeline.inputs.pieces import read_pieces
+from perturb.pipeline.inputs.containers import read_raw
+from perturb.pipeline.inputs.files import InputFile, Limits, RawRecord
 from perturb.pipeline.inputs.reader import Reader
 from perturb.pipeline.storage import explaining, modified_of, resolve
 from perturb.schemas.errors import PerturbError
@@ -84,21 +84,21 @@ def read_blocks(
 ) -> Generator[Iterator[InputRecord], None, None]:
     """Each block must be read to its end before the next is asked for."""
     marks = map(bool, duplicates)
-    with closing(_pieces(unit, reader.limits)) as pieces:
+    with closing(_raw_records(unit, reader.limits)) as raws:
         for size in unit.blocks:
-            records = records_in(islice(pieces, size), reader)
+            records = records_in(islice(raws, size), reader)
             yield (replace(record, is_duplicate=next(marks, False)) for record in records)
-        next(pieces, None)  # runs the checks at its end
+        next(raws, None)  # runs the checks at its end
 
 
-def _pieces(unit: Unit, limits: Limits) -> Generator[tuple[InputFile, Piece], None, None]:
+def _raw_records(unit: Unit, limits: Limits) -> Generator[tuple[InputFile, RawRecord], None, None]:
     left = sum(unit.blocks)
     for span in unit.spans:
         try:
-            for piece in read_pieces(span, limits):
+            for raw in read_raw(span, limits):
                 if (left := left - 1) < 0:
                     break
-                yield span.file, piece
+                yield span.file, raw
         except PerturbError:
             _require_unchanged(span.file)  # which is the better explanation
             raise

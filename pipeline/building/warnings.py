@@ -1,15 +1,30 @@
-"""The warnings of a finished build: what a user should know before training on it."""
+"""The warnings of a build: what a user should know before training on it."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from perturb.pipeline.building.counters import Counters
 from perturb.pipeline.dataset.manifest import Manifest
 from perturb.pipeline.dataset.source_notes import OWN_SPLIT
 from perturb.pipeline.inputs.discovery import TOOL_LIST
+from perturb.pipeline.inputs.files import MB
+from perturb.pipeline.redaction.personal_data import find_private, pattern_for
+from perturb.pipeline.redaction.redactor import texts_of
 from perturb.pipeline.text import plural, share
 from perturb.schemas.dialects.layouts.own_rows import NAME as OWN_ROWS
+from perturb.schemas.model import Source
 
 _TOLERANCE = 0.01
+_MOST_SEARCHED = MB // 2
+_PRIVATE_KINDS = {
+    "email": "emails",
+    "phone": "phone numbers",
+    "card": "cards",
+    "iban": "bank accounts",
+    "bank_account": "bank accounts",
+    "ip": "IP addresses",
+}
 
 
 def build_warnings(manifest: Manifest, counters: Counters) -> Iterator[str]:
@@ -64,3 +79,26 @@ def _missed_alpha(manifest: Manifest) -> Iterator[str]:
     }
     why = ", ".join(f"{clean[key]:,} {cause}" for key, cause in causes.items() if key in clean)
     yield f"Too few rows are eligible: {reached}, {asked}. Of the others, {why}."
+
+
+def privacy_warnings(samples: Sequence[Sequence[Source]]) -> Iterator[str]:
+    """Of personal data in the plan's sample, which only `--redact` replaces."""
+    sources = (source for row in zip_longest(*samples) for source in row if source)
+    rows: Counter[str] = Counter()
+    searched: set[str] = set()
+    count = size = 0
+    for count, source in enumerate(sources, 1):  # noqa: B007
+        texts = set(texts_of(source))
+        found = (one for text in texts for one in find_private(text[:_MOST_SEARCHED]))
+        real = {kind for kind, value in found if not pattern_for("reserved").search(value)}
+        rows.update({name for kind, name in _PRIVATE_KINDS.items() if kind in real})
+        size += sum(map(len, texts - searched))
+        searched |= texts
+        if size > _MOST_SEARCHED:
+            break
+    if rows:
+        kinds = ", ".join(f"{kind} in {number:,}" for kind, number in sorted(rows.items()))
+        yield (
+            f"A sample of {plural(count, 'source')} holds what may be private: {kinds}. "
+            "--redact replaces such values."
+        )

@@ -16,12 +16,11 @@ from msgspec.structs import replace
 
 from perturb.data import ROOT
 from perturb.pipeline.dataset.manifest import has_manifest
-from perturb.pipeline.inputs import hub
+from perturb.pipeline.inputs.containers import sniff
+from perturb.pipeline.inputs.datasets import dataset_in, download, is_on_hub
 from perturb.pipeline.inputs.files import MB, InputFile, Limits
 from perturb.pipeline.inputs.named_splits import OTHER_SPLIT, named_splits
-from perturb.pipeline.inputs.pieces import sniff
 from perturb.pipeline.inputs.relatives import with_relatives
-from perturb.pipeline.inputs.saved import saved_dataset
 from perturb.pipeline.inputs.tool_lists import is_tool_list
 from perturb.pipeline.inputs.unpacking import ARCHIVE, STDIN, saved_stdin, unpacked
 from perturb.pipeline.storage import Folder, explaining, map_files, modified_of, resolve, url_of
@@ -147,8 +146,8 @@ def _each_once(inputs: Inputs) -> Inputs:
 def _expand(
     location: str, config: str | None, split: str | None, output: Folder | None
 ) -> Iterator[_Found]:
-    if hub.is_dataset(location):
-        files, other_splits = hub.download(location, config, split)
+    if is_on_hub(location):
+        files, other_splits = download(location, config, split)
         for name, path in files.items():
             info = resolve(path)[0].info(path)
             yield _Found(path, name, name.count("/") + 1, info, named=True, is_in_dataset=True)
@@ -206,8 +205,8 @@ class _Walk:
         if self._ancestors and has_manifest(folder):
             yield self._found(path, {}, passed_over="an earlier output, read only when named")
             return
-        if saved := saved_dataset(folder, self._split):
-            for name, split in saved.files.items():
+        if dataset := dataset_in(folder, self._split):
+            for name, split in dataset.files.items():
                 member = posixpath.join(path, name)
                 yield self._found(
                     member,
@@ -216,7 +215,7 @@ class _Walk:
                     is_in_dataset=True,
                     split=split,
                 )
-            for name, reason in saved.passed_over.items():
+            for name, reason in dataset.passed_over.items():
                 yield self._found(posixpath.join(path, name).rstrip("/"), {}, passed_over=reason)
             return
         self._ancestors.append(identity)  # a link may lead back up

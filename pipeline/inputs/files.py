@@ -94,10 +94,10 @@ class Span(Struct, frozen=True):
         return self.file.start if self.start is None else self.start
 
 
-class Piece(Struct, gc=False):
+class RawRecord(Struct, gc=False):
     """One record before parsing: its text, or a function that fetches its row of a table.
 
-    `offset` is where a span that begins with this piece starts, or None if none can. `size` is in
+    `offset` is where a span that begins with this raw starts, or None if none can. `size` is in
     bytes. Text past the size limit is cut, and so is shorter than `size`.
     """
 

@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any
 
-from perturb.pipeline.inputs.files import BLANK, MB, Limits, Piece
+from perturb.pipeline.inputs.files import BLANK, MB, Limits, RawRecord
 from perturb.schemas import jsontext
 from perturb.schemas.errors import RecordError
 
@@ -16,12 +16,12 @@ _JOINED = "joined_records_split"
 _PYTHON_LITERAL = re.compile(r"'|(?:True|False|None)\b")
 
 
-def parse_piece(piece: Piece, limits: Limits) -> tuple[Any, tuple[str, ...]]:
+def parse_record(raw: RawRecord, limits: Limits) -> tuple[Any, tuple[str, ...]]:
     """The record and the names of what was mended in it. Raises `RecordError`."""
-    content = piece.content
-    if piece.size > (len(content) if isinstance(content, bytes) else limits.max_record_bytes):
+    content = raw.content
+    if raw.size > (len(content) if isinstance(content, bytes) else limits.max_record_bytes):
         detail = f"is past the limit of {limits.max_record_mb:g} MB; --max-record-mb raises it"
-        raise RecordError("record_too_large", f"{piece.size / MB:.3g} MB {detail}")
+        raise RecordError("record_too_large", f"{raw.size / MB:.3g} MB {detail}")
     record, repairs = _parse(content, limits) if isinstance(content, bytes) else (content(), ())
     if isinstance(record, str) and (inner := jsontext.container(record)):
         record, repairs = inner, (*repairs, "record_decoded_twice")

@@ -1,6 +1,6 @@
 """Decides what becomes of each record: a source for rows, filtered out, or rejected."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Struct, field
@@ -15,9 +15,8 @@ from perturb.pipeline.inputs.fields import (
     look_up,
     matches,
 )
-from perturb.pipeline.inputs.files import Limits, Piece
-from perturb.pipeline.inputs.parsing import check_depth, parse_piece, too_deep
-from perturb.pipeline.inputs.shapes import records_inside
+from perturb.pipeline.inputs.files import Limits, RawRecord
+from perturb.pipeline.inputs.parsing import check_depth, parse_record, too_deep
 from perturb.pipeline.redaction.redactor import Redactor
 from perturb.schemas.dialects import read_record, split_document
 from perturb.schemas.dialects.base import dig
@@ -26,6 +25,8 @@ from perturb.schemas.dialects.envelope import locate
 from perturb.schemas.dialects.traces import Conversation
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, Source, Tool
+
+_ENOUGH_TO_TELL = 3
 
 
 class Entry(Struct, kw_only=True):
@@ -65,9 +66,9 @@ class Reader(Struct, frozen=True, kw_only=True):
     def wanted_fields(self) -> list[str]:
         return [*self.keep, *filter(None, [self.group_by])]
 
-    def entries(self, piece: Piece) -> Iterator[Entry]:
+    def entries(self, raw: RawRecord) -> Iterator[Entry]:
         """With a `redactor`, nothing private gets past here, to be stored or lent to other rows."""
-        for entry in self._entries(piece):
+        for entry in self._entries(raw):
             if self.redactor and entry.source:
                 entry.source = self.redactor.source(entry.source)
             elif entry.error:
@@ -89,18 +90,18 @@ class Reader(Struct, frozen=True, kw_only=True):
                 detail = detail.partition(" of the record: ")[0]
         return replace(entry, record=record, source=None, error=RecordError(error.kind, detail))
 
-    def _entries(self, piece: Piece) -> Iterator[Entry]:
+    def _entries(self, raw: RawRecord) -> Iterator[Entry]:
         try:
-            document, repairs = parse_piece(piece, self.limits)
+            document, repairs = parse_record(raw, self.limits)
         except RecordError as error:
-            text = piece.content if isinstance(piece.content, bytes) else b""
+            text = raw.content if isinstance(raw.content, bytes) else b""
             yield Entry(record=text.strip().decode(errors="backslashreplace"), error=error)
             return
         records = None if self.messages_field else split_document(document)
         if not records:
             entry = self._entry(document, 0, repairs)
             records = (
-                records_inside(document, self._is_dialogue) if _may_hold_records(entry) else []
+                _records_inside(document, self._is_dialogue) if _may_hold_records(entry) else []
             )
             if not records:
                 yield entry
@@ -191,3 +192,36 @@ def _may_hold_records(entry: Entry) -> bool:
         return False
     turns = locate(entry.record).turns if isinstance(entry.record, dict) else entry.record
     return not (isinstance(turns, list) and any(dig(turn, "role") for turn in turns[:1]))
+
+
+def _records_inside(document: Any, is_dialogue: Callable[[Any], bool]) -> list[Any]:
+    """The records of a document that is no dialogue itself. Empty if there are none."""
+
+    def holds_dialogues(records: Any) -> bool:
+        return isinstance(records, list) and any(map(is_dialogue, records[:_ENOUGH_TO_TELL]))
+
+    if not isinstance(document, dict):
+        return document if holds_dialogues(document) else []
+    if holds_dialogues(rows := _rows_of_columns(document)):
+        return rows
+    if lists := [value for value in document.values() if holds_dialogues(value)]:
+        return lists[0] if len(lists) == 1 else []  # two may be a train and a test set
+    keyed = [{"key": k, **v} if isinstance(v, dict) else v for k, v in document.items()]
+    return keyed if all(isinstance(v, dict) for v in keyed) and holds_dialogues(keyed) else []
+
+
+def _rows_of_columns(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """As pandas and `datasets` dump a table: by column, or as `columns` and `data`."""
+    names, data = table.get("columns"), table.get("data")
+    if isinstance(names, list) and isinstance(data, list):
+        return [dict(zip(map(str, names), row, strict=False)) for row in data if type(row) is list]
+    columns = {
+        name: dict(enumerate(cells)) if isinstance(cells, list) else cells
+        for name, cells in table.items()
+    }
+    first = next(iter(columns.values()), None)
+    if not isinstance(first, dict) or not all(
+        isinstance(cells, dict) and cells.keys() == first.keys() for cells in columns.values()
+    ):
+        return []
+    return [{name: cells[key] for name, cells in columns.items()} for key in first]

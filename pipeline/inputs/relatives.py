@@ -8,8 +8,8 @@ from itertools import groupby
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from perturb.pipeline.inputs.containers import split_file
 from perturb.pipeline.inputs.files import Fork, InputFile, Limits, Span
-from perturb.pipeline.inputs.pieces import split_file
 from perturb.pipeline.inputs.traces import Part, examine, parts_of, sorting
 from perturb.pipeline.storage import map_files
 from perturb.schemas import jsontext

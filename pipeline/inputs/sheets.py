@@ -9,7 +9,7 @@ from functools import partial
 from itertools import dropwhile, islice
 from typing import Any
 
-from perturb.pipeline.inputs.files import MB, Limits, Piece, Span
+from perturb.pipeline.inputs.files import MB, Limits, RawRecord, Span
 from perturb.pipeline.inputs.streams import open_text
 from perturb.schemas import jsontext
 from perturb.schemas.dialects import literals
@@ -53,7 +53,7 @@ def _filled(row: list[str]) -> int:
     return len({cell.strip() for cell in row} - {""})
 
 
-def split_sheet(span: Span, _: Limits) -> Iterator[Piece]:
+def split_sheet(span: Span, _: Limits) -> Iterator[RawRecord]:
     """A record's position is its row number."""
     with open_text(span.file, span.first_byte) as stream:
         layout = layout_of(stream.read(MB).decode(errors="replace"))
@@ -66,7 +66,7 @@ def split_sheet(span: Span, _: Limits) -> Iterator[Piece]:
         read = partial(_record, names, has_decimal_commas=layout[0] != ",")
         for position, row in dropwhile(lambda pair: all(map(_UNIT.fullmatch, pair[1])), rows):
             if any(map(str.strip, row)):
-                yield Piece(position, None, sum(map(len, row)), partial(read, row))
+                yield RawRecord(position, None, sum(map(len, row)), partial(read, row))
 
 
 def _field_name(heading: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perturb.pipeline.inputs.files import MB, Limits, Piece, Span
+from perturb.pipeline.inputs.files import MB, Limits, RawRecord, Span
 from perturb.pipeline.inputs.streams import reading
 from perturb.pipeline.storage import open_file
 from perturb.schemas import jsontext
@@ -23,7 +23,7 @@ _BATCH_ROWS = 64
 _Restore = Callable[[Any], Any]
 
 
-def split_table(span: Span, _: Limits) -> Iterator[Piece]:
+def split_table(span: Span, _: Limits) -> Iterator[RawRecord]:
     position, restore = span.position, None
     with reading(span.file), open_file(span.file.url) as file:
         parquet = span.file.container == "parquet"
@@ -32,7 +32,7 @@ def split_table(span: Span, _: Limits) -> Iterator[Piece]:
             size = batch.nbytes // max(len(batch), 1)
             for index in range(len(batch)):
                 row = partial(_row, batch, index, restore)
-                yield Piece(position, None if index else offset, size, row)
+                yield RawRecord(position, None if index else offset, size, row)
                 position += 1
 
 

@@ -3,9 +3,9 @@
 from contextlib import closing
 from itertools import islice
 
+from perturb.pipeline.inputs.containers import read_raw, sniff
 from perturb.pipeline.inputs.files import InputFile, Limits, Span
-from perturb.pipeline.inputs.parsing import parse_piece
-from perturb.pipeline.inputs.pieces import read_pieces, sniff
+from perturb.pipeline.inputs.parsing import parse_record
 from perturb.pipeline.storage import Folder, Location
 from perturb.schemas.dialects import read_tool_list
 from perturb.schemas.errors import PerturbError, RecordError, UsageError
@@ -37,6 +37,6 @@ def is_tool_list(file: InputFile, limits: Limits) -> bool:
 
 
 def _read(file: InputFile, most: int | None, limits: Limits) -> tuple[Tool, ...] | None:
-    with closing(read_pieces(Span(file), limits)) as pieces:
-        values = [parse_piece(piece, limits)[0] for piece in islice(pieces, most)]
+    with closing(read_raw(Span(file), limits)) as raws:
+        values = [parse_record(raw, limits)[0] for raw in islice(raws, most)]
     return read_tool_list(values) or (read_tool_list(values[0]) if len(values) == 1 else None)

@@ -22,7 +22,7 @@ from perturb.schemas.dialects.markups import MARKUPS
 from perturb.schemas.dialects.normalise import normalise
 from perturb.schemas.dialects.replies import clean_replies, join_turns
 from perturb.schemas.dialects.soundness import check
-from perturb.schemas.dialects.tools.lists import read_tool_list
+from perturb.schemas.dialects.tools.definitions import read_tool_list
 from perturb.schemas.dialects.traces import Conversation, read_trace
 from perturb.schemas.errors import RecordError, unknown_choice
 from perturb.schemas.model import Message, Source, Tool

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perturb.schemas.dialects.base import Draft
 from perturb.schemas.dialects.markups import hermes
-from perturb.schemas.dialects.markups.reasoning import split_reasoning
+from perturb.schemas.dialects.markups.tags import split_reasoning
 from perturb.schemas.model import Message
 
 _END_TOKEN = re.compile(r"<\|(?:endoftext|im_end|eot_id)\|>\s*+\Z")

@@ -15,8 +15,8 @@ from faker import Faker
 from perturb.pipeline import build_dataset, open_dataset, validate_dataset
 from perturb.pipeline.building.block import records_in
 from perturb.pipeline.building.settings import resolve_settings
+from perturb.pipeline.inputs.containers import read_raw
 from perturb.pipeline.inputs.files import Span
-from perturb.pipeline.inputs.pieces import read_pieces
 from perturb.pipeline.redaction.personal_data import find_private
 from perturb.pipeline.redaction.redactor import Redactor, credentials_in, texts_of
 from perturb.schemas.rows import message_dict, tool_dict
@@ -80,10 +80,8 @@ def replaced_by_default():
     settings = resolve_settings({"allow_secrets": True, "include_failed": True})
     for folder in sorted([*SHARED.glob("corpora/*/"), *SHARED.glob("traces/*/")]):
         files, found = settings.discover([str(folder)]).files, set()
-        pieces = (
-            (f, piece) for f in files for piece in read_pieces(Span(f), settings.reader.limits)
-        )
-        for record in records_in(pieces, settings.reader):
+        raws = ((f, raw) for f in files for raw in read_raw(Span(f), settings.reader.limits))
+        for record in records_in(raws, settings.reader):
             found.update(credentials_in(record.entry.source or record.entry.record))
         if found:
             print(folder.name, sorted(found))

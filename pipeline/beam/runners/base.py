@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 from perturb.pipeline.building.planning.index import Unit
-from perturb.pipeline.building.planning.trials import Pool
+from perturb.pipeline.building.planning.shares import Pool
 from perturb.pipeline.building.start import Build
 from perturb.pipeline.storage import Folder
 from perturb.schemas.errors import PerturbError, UsageError

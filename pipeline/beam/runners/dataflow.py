@@ -10,7 +10,7 @@ from typing import Any
 
 from perturb.pipeline.beam.runners.base import Runner, parse_options
 from perturb.pipeline.building.start import Build
-from perturb.pipeline.inputs import hub
+from perturb.pipeline.inputs.datasets import is_on_hub
 from perturb.pipeline.inputs.unpacking import ARCHIVE
 from perturb.pipeline.quiet import quiet_logger
 from perturb.pipeline.storage import Folder, reason_of, require_extra
@@ -46,7 +46,7 @@ class Dataflow(Runner):
         for location in () if self.is_dry_run else (*inputs, folder.url):
             if (
                 "://" not in location.removeprefix("file://")
-                or hub.is_dataset(location)
+                or is_on_hub(location)
                 or ARCHIVE.search(location)
             ):
                 raise UsageError(

@@ -24,7 +24,7 @@ from loky.backend import resource_tracker as loky_tracker
 
 from perturb.pipeline.beam.runners.base import Runner, unwrapping
 from perturb.pipeline.building.planning.index import Unit
-from perturb.pipeline.building.planning.trials import Pool
+from perturb.pipeline.building.planning.shares import Pool
 from perturb.pipeline.building.start import Build
 from perturb.pipeline.building.unit import OBJECTS_BETWEEN_COLLECTIONS
 from perturb.pipeline.inputs.files import MB

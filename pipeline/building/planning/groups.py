@@ -58,7 +58,7 @@ def with_splitter(
     for record in sample:
         record.kept = record.accepted(reader)
         seen += [Seen(e, record.file, e.source.source_id) for e in record.kept if e.source]
-        if (left := left - record.piece.size) < 0:
+        if (left := left - record.raw.size) < 0:
             break
     for file, heads in head_entries(unsampled, reader):
         seen += [Seen(e, file, e.source.source_id, rows=0) for e in heads if e.source]

@@ -7,8 +7,8 @@ from random import Random
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from perturb.pipeline.inputs.files import MB, InputFile, Limits, Piece, Span
-from perturb.pipeline.inputs.pieces import read_files
+from perturb.pipeline.inputs.containers import read_files
+from perturb.pipeline.inputs.files import MB, InputFile, Limits, RawRecord, Span
 from perturb.pipeline.inputs.reader import Entry, Reader
 from perturb.schemas.errors import RecordError
 
@@ -37,14 +37,14 @@ class SampledRecord(Struct):
 
     block: int
     file: InputFile
-    piece: Piece
+    raw: RawRecord
     kept: list[Entry] | None = None
 
     def accepted(self, reader: Reader) -> list[Entry]:
         """Not redacted, so they are only for counting and grouping."""
         if self.kept is not None:
             return self.kept
-        entries = replace(reader, redactor=None).entries(self.piece)
+        entries = replace(reader, redactor=None).entries(self.raw)
         return [replace(entry, record=None) for entry in entries if entry.source]
 
 
@@ -61,28 +61,28 @@ def index_inputs(
     block_records = max(_BLOCK_ROWS // copies, 1)
     units, sample = [Unit(0)], _Sample()
     unit, block, filled, records = units[0], -1, 0, 0
-    for file, pieces in read_files(files, limits):
+    for file, raws in read_files(files, limits):
         is_first = True
-        for piece in pieces:
-            can_cut = is_first or (file.splittable and piece.offset is not None)
+        for raw in raws:
+            can_cut = is_first or (file.splittable and raw.offset is not None)
             if can_cut and unit.size >= unit_bytes:
                 if not is_first:
-                    unit.spans[-1] = replace(unit.spans[-1], stop=piece.offset)
+                    unit.spans[-1] = replace(unit.spans[-1], stop=raw.offset)
                 units.append(unit := Unit(len(units)))
             if is_first:
                 unit.spans.append(Span(file))
             elif not unit.spans:
-                unit.spans.append(Span(file, piece.offset, None, piece.position))
+                unit.spans.append(Span(file, raw.offset, None, raw.position))
             if not unit.blocks or filled >= block_bytes or unit.blocks[-1] >= block_records:
                 unit.blocks.append(0)
                 block, filled = block + 1, 0
                 report(records)
             unit.blocks[-1] += 1
-            unit.size += piece.size
-            filled += piece.size
+            unit.size += raw.size
+            filled += raw.size
             records += 1
             is_first = False
-            sample.offer(block, file, piece)
+            sample.offer(block, file, raw)
     return [unit for unit in units if unit.blocks], sample.records()
 
 
@@ -95,26 +95,26 @@ class _Sample:
         self._threshold = 1.0
         self._size = 0
 
-    def offer(self, block: int, file: InputFile, piece: Piece) -> None:
+    def offer(self, block: int, file: InputFile, raw: RawRecord) -> None:
         if (key := self._random()) >= self._threshold:
             return
-        if not isinstance(piece.content, bytes):  # let go of the rest of the row's batch
+        if not isinstance(raw.content, bytes):  # let go of the rest of the row's batch
             try:
-                row = piece.content()
+                row = raw.content()
             except RecordError:
                 return
-            piece = replace(piece, content=lambda: row)
-        heapq.heappush(self._heap, (-key, SampledRecord(block, file, piece)))
-        self._size += _held(piece)
+            raw = replace(raw, content=lambda: row)
+        heapq.heappush(self._heap, (-key, SampledRecord(block, file, raw)))
+        self._size += _held(raw)
         while len(self._heap) > _MOST_SAMPLED or self._size > _SAMPLE_BYTES:
             negated, dropped = heapq.heappop(self._heap)
             self._threshold = -negated
-            self._size -= _held(dropped.piece)
+            self._size -= _held(dropped.raw)
 
     def records(self) -> list[SampledRecord]:
         return [record for _, record in sorted(self._heap, reverse=True)]
 
 
-def _held(piece: Piece) -> int:
-    size = len(piece.content) if isinstance(piece.content, bytes) else piece.size
+def _held(raw: RawRecord) -> int:
+    size = len(raw.content) if isinstance(raw.content, bytes) else raw.size
     return min(size, _SAMPLE_BYTES // 16)  # one huge record must not push out all the others

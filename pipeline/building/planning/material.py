@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from perturb.pipeline.building.plugins import Plugins
 from perturb.pipeline.building.settings import BuildSettings
+from perturb.pipeline.inputs.containers import read_raw
 from perturb.pipeline.inputs.files import MB, InputFile, Span
-from perturb.pipeline.inputs.pieces import read_pieces
 from perturb.pipeline.inputs.reader import Entry, Reader
 from perturb.schemas.call_ids import recycled_ids
 from perturb.schemas.model import Source, Split, Tool
@@ -98,8 +98,8 @@ def _described(sources: Iterable[Source]) -> list[Tool]:
 
 
 def _head(file: InputFile, reader: Reader, records: int, size: int) -> Iterator[Entry]:
-    with closing(read_pieces(Span(file), reader.limits)) as pieces:
-        for piece in islice(pieces, records):
-            yield from islice(reader.entries(piece), records)
-            if (size := size - piece.size) <= 0:
+    with closing(read_raw(Span(file), reader.limits)) as raws:
+        for raw in islice(raws, records):
+            yield from islice(reader.entries(raw), records)
+            if (size := size - raw.size) <= 0:
                 return

@@ -9,8 +9,8 @@ from perturb.schemas.dialects.calls import read_calls
 from perturb.schemas.dialects.envelope import begin, dialogue, first_turn_has
 from perturb.schemas.dialects.layouts.chat import add_messages, read_message
 from perturb.schemas.dialects.markups import function_tags, hermes
-from perturb.schemas.dialects.markups.reasoning import split_reasoning
 from perturb.schemas.dialects.markups.results import unfold_results
+from perturb.schemas.dialects.markups.tags import split_reasoning
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message
 

@@ -10,8 +10,7 @@ from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.base import Draft, Markup
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.markups.prompts import between, lift_tools, prompt_has, without
-from perturb.schemas.dialects.markups.reasoning import unframed
-from perturb.schemas.dialects.markups.tagged_calls import assistant_wrote, split_at_tags
+from perturb.schemas.dialects.markups.tags import assistant_wrote, split_at_tags, unframed
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, ToolCall
 

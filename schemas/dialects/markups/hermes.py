@@ -18,9 +18,8 @@ from perturb.schemas.dialects.markups.prompts import (
     prompt_has,
     without,
 )
-from perturb.schemas.dialects.markups.reasoning import unframed
 from perturb.schemas.dialects.markups.results import unfold_results, unwrapped
-from perturb.schemas.dialects.markups.tagged_calls import assistant_wrote, split_at_tags
+from perturb.schemas.dialects.markups.tags import assistant_wrote, split_at_tags, unframed
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, ToolCall
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.base import Draft, Markup, dig
-from perturb.schemas.dialects.markups.tagged_calls import assistant_wrote
+from perturb.schemas.dialects.markups.tags import assistant_wrote
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, ToolCall
 

@@ -10,8 +10,7 @@ from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.base import Draft, Markup
 from perturb.schemas.dialects.calls import read_call, read_calls
 from perturb.schemas.dialects.markups.function_tags import typed
-from perturb.schemas.dialects.markups.reasoning import unframed
-from perturb.schemas.dialects.markups.tagged_calls import TagReader, split_at_tags
+from perturb.schemas.dialects.markups.tags import TagReader, split_at_tags, unframed
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, ToolCall
 

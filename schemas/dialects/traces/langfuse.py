@@ -17,8 +17,8 @@ from perturb.schemas.dialects.traces.base import (
     items_of,
     known,
 )
-from perturb.schemas.dialects.traces.conventions import read_attributes
 from perturb.schemas.dialects.traces.otel import flatten
+from perturb.schemas.dialects.traces.span_attributes import read_attributes
 
 _TYPES = (
     *("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN"),

@@ -5,7 +5,7 @@ from typing import Any
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import Record, dig, first_present
 from perturb.schemas.dialects.traces.base import Operation, SpanFormat, decoded, fields_of, items_of
-from perturb.schemas.dialects.traces.conventions import read_attributes
+from perturb.schemas.dialects.traces.span_attributes import read_attributes
 
 _TRACE_IDS = ("traceId", "trace_id", "traceID", "context.trace_id", "TraceId")
 _SPAN_IDS = ("spanId", "span_id", "spanID", "context.span_id", "SpanId")

@@ -4,8 +4,8 @@ A writer adds to `losses` whatever the record does not hold, and raises `UnfitEr
 that out would teach something wrong.
 """
 
+from perturb.schemas.dialects.writers.base import Loss, UnfitError
 from perturb.schemas.dialects.writers.hermes import write_hermes
-from perturb.schemas.dialects.writers.losses import Loss, UnfitError
 from perturb.schemas.dialects.writers.openai import write_openai
 from perturb.schemas.dialects.writers.sharegpt import write_sharegpt, write_tagged_sharegpt
 

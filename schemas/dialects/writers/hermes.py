@@ -4,8 +4,14 @@ from typing import Any
 
 from perturb.schemas.dialects.literals import spaced_json
 from perturb.schemas.dialects.markups.results import unwrapped
-from perturb.schemas.dialects.writers.losses import Loss, UnfitError
-from perturb.schemas.dialects.writers.turns import Results, assistant_text, call_object, turns
+from perturb.schemas.dialects.writers.base import (
+    Loss,
+    Results,
+    UnfitError,
+    assistant_text,
+    call_object,
+    turns,
+)
 from perturb.schemas.model import Message, Trajectory
 from perturb.schemas.rows import tool_dict
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from perturb.schemas.analysis.names import VALID_NAME
 from perturb.schemas.dialects.literals import spaced_json
-from perturb.schemas.dialects.writers.losses import Loss, UnfitError, up_to_last_reply
+from perturb.schemas.dialects.writers.base import Loss, UnfitError, up_to_last_reply
 from perturb.schemas.identity import stable_hash
 from perturb.schemas.model import Message, Tool, Trajectory
 from perturb.schemas.rows import message_dict, tool_dict

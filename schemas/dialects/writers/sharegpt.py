@@ -8,8 +8,15 @@ from msgspec.structs import replace
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.literals import spaced_json
 from perturb.schemas.dialects.markups.results import unwrapped
-from perturb.schemas.dialects.writers.losses import Loss, UnfitError, up_to_last_reply
-from perturb.schemas.dialects.writers.turns import Results, assistant_text, call_object, turns
+from perturb.schemas.dialects.writers.base import (
+    Loss,
+    Results,
+    UnfitError,
+    assistant_text,
+    call_object,
+    turns,
+    up_to_last_reply,
+)
 from perturb.schemas.model import Message, Tool, Trajectory
 from perturb.schemas.rows import tool_dict
 

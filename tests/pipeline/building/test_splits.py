@@ -11,9 +11,9 @@ from perturb.pipeline.building.planning import index
 from perturb.pipeline.building.preview import preview_rows
 from perturb.pipeline.building.settings import resolve_settings
 from perturb.pipeline.building.start import Build
+from perturb.pipeline.inputs.containers import read_raw
 from perturb.pipeline.inputs.files import Span
 from perturb.pipeline.inputs.named_splits import named_splits
-from perturb.pipeline.inputs.pieces import read_pieces
 from perturb.pipeline.storage import Folder
 from perturb.schemas.identity import stable_fraction
 from tests.corpora import SHARED, needs_shared
@@ -28,8 +28,8 @@ def split(tmp_path):
         settings = resolve_settings({"alpha": 0, "test_size": 0.2} | options)
         inputs = settings.discover([str(write_jsonl(tmp_path / "a.jsonl", records))])
         settings, (file,) = make_plan(inputs, settings, {}, lambda _: None).settings, inputs.files
-        pieces = ((file, piece) for piece in read_pieces(Span(file), settings.reader.limits))
-        found = records_in(pieces, settings.reader)
+        raws = ((file, raw) for raw in read_raw(Span(file), settings.reader.limits))
+        found = records_in(raws, settings.reader)
         return [settings.splitter.place(record.entry, None) for record in found]
 
     return run

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from perturb.pipeline import build_dataset
+from perturb.pipeline.inputs.containers import read_raw
 from perturb.pipeline.inputs.discovery import discover
 from perturb.pipeline.inputs.files import Limits, Span
-from perturb.pipeline.inputs.pieces import read_pieces
 from perturb.pipeline.inputs.reader import Reader
 from tests.corpora import SHARED, needs_shared
 from tests.dialogues import agent, call, result, user
@@ -19,8 +19,8 @@ CASES = SHARED / "cases" / "broken_logs"
 def read(path):
     """The sources, and the reasons of the rejects."""
     files = discover([str(path)], Limits()).files
-    pieces = (piece for file in files for piece in read_pieces(Span(file), Limits()))
-    entries = [entry for piece in pieces for entry in Reader(include_failed=True).entries(piece)]
+    raws = (raw for file in files for raw in read_raw(Span(file), Limits()))
+    entries = [entry for raw in raws for entry in Reader(include_failed=True).entries(raw)]
     return [e.source for e in entries if e.source], [str(e.error) for e in entries if e.error]
 
 

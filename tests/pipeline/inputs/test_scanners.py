@@ -10,10 +10,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from perturb.pipeline.inputs import pieces, streams, values
-from perturb.pipeline.inputs.files import MB, InputFile, Limits, Piece, Span
-from perturb.pipeline.inputs.parsing import parse_piece
-from perturb.pipeline.inputs.pieces import read_files, read_pieces, sniff
+from perturb.pipeline.inputs import containers, json_arrays, streams
+from perturb.pipeline.inputs.containers import read_files, read_raw, sniff
+from perturb.pipeline.inputs.files import MB, InputFile, Limits, RawRecord, Span
+from perturb.pipeline.inputs.parsing import parse_record
 from perturb.schemas.errors import PerturbError, RecordError
 
 fuzz = settings(
@@ -45,8 +45,8 @@ LAYOUTS = {
 def _tiny_chunks(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> None:
     """Puts a chunk boundary inside every kind of token."""
     if "memory" not in request.node.name:
-        monkeypatch.setattr(values, "_CHUNK", 7)
-        monkeypatch.setattr(values, "_LOOKAHEAD", 40)
+        monkeypatch.setattr(json_arrays, "_CHUNK", 7)
+        monkeypatch.setattr(json_arrays, "_LOOKAHEAD", 40)
 
 
 def stored(folder: Path, text: str | bytes) -> InputFile:
@@ -55,16 +55,16 @@ def stored(folder: Path, text: str | bytes) -> InputFile:
     return sniff(InputFile(url=str(path), name=path.name, size=0))[0]
 
 
-def outcome(piece: Piece, limits: Limits) -> object:
+def outcome(raw: RawRecord, limits: Limits) -> object:
     try:
-        return parse_piece(piece, limits)[0]
+        return parse_record(raw, limits)[0]
     except RecordError as error:
         return error.kind
 
 
 def outcomes(file: InputFile, limits: Limits | None = None) -> list[object]:
     limits = limits or Limits()
-    return [outcome(piece, limits) for piece in read_pieces(Span(file), limits)]
+    return [outcome(raw, limits) for raw in read_raw(Span(file), limits)]
 
 
 @fuzz
@@ -91,14 +91,14 @@ def test_junk_just_before_a_cut_is_read_alike(tmp_path):
 
 def assert_cut_alike(file: InputFile, limits: Limits) -> None:
     try:
-        whole = list(read_pieces(Span(file), limits))
+        whole = list(read_raw(Span(file), limits))
     except PerturbError:  # then the build fails before any unit is cut
         return
-    for piece in whole:
-        outcome(piece, limits)
+    for raw in whole:
+        outcome(raw, limits)
     for cut in whole[1:]:
-        before = read_pieces(Span(file, None, cut.offset), limits)
-        after = read_pieces(Span(file, cut.offset, None, cut.position), limits)
+        before = read_raw(Span(file, None, cut.offset), limits)
+        after = read_raw(Span(file, cut.offset, None, cut.position), limits)
         assert [*before, *after] == whole
 
 
@@ -158,12 +158,12 @@ def test_a_broken_object_around_many_records_is_not_one_reject(tmp_path):
 @pytest.mark.parametrize("length", [8, 50])
 def test_the_reason_names_the_fault(tmp_path, length):
     text = json.dumps([{"a": "é" * length}] * (length // 4), ensure_ascii=False)
-    broken, *_ = read_pieces(Span(stored(tmp_path, text.replace(":", "", 1))), Limits())
+    broken, *_ = read_raw(Span(stored(tmp_path, text.replace(":", "", 1))), Limits())
     with pytest.raises(RecordError, match="expecting ':'"):
-        parse_piece(broken, Limits())
-    *_, cut = read_pieces(Span(stored(tmp_path, text[:-4])), Limits())
+        parse_record(broken, Limits())
+    *_, cut = read_raw(Span(stored(tmp_path, text[:-4])), Limits())
     with pytest.raises(RecordError, match="bad_json: the record is cut short"):
-        parse_piece(cut, Limits())
+        parse_record(cut, Limits())
 
 
 def test_an_element_that_is_whole_but_unreadable_costs_no_other(tmp_path):
@@ -183,7 +183,7 @@ def test_elements_that_are_not_objects_keep_their_positions(tmp_path):
 
 @pytest.mark.parametrize("layout", list(LAYOUTS))
 def test_oversized_record_is_rejected_in_bounded_memory(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(values, "_REACH", MB)
+    monkeypatch.setattr(json_arrays, "_REACH", MB)
     records = [{"n": 1}, {"n": 2, "text": ["{[" * 1000] * 10_000}, {"n": 3}]
     file = stored(tmp_path, LAYOUTS[layout](records))
     tracemalloc.start()
@@ -202,7 +202,7 @@ def test_array_is_streamed_in_bounded_memory(tmp_path):
     text = json.dumps([{"text": "x" * 5000}] * 8000)
     file = stored(tmp_path, text)
     tracemalloc.start()
-    count = sum(1 for _ in read_pieces(Span(file), Limits()))
+    count = sum(1 for _ in read_raw(Span(file), Limits()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 8000
@@ -210,13 +210,13 @@ def test_array_is_streamed_in_bounded_memory(tmp_path):
 
 
 def test_files_in_a_bucket_are_opened_together_and_read_in_order(monkeypatch):
-    together = threading.Barrier(pieces.THREADS, timeout=60)
+    together = threading.Barrier(containers.THREADS, timeout=60)
 
     def open_file(url):
         together.wait()
         return io.BytesIO(f'"{url}"\n2\n'.encode())
 
     monkeypatch.setattr(streams, "open_file", open_file)
-    files = [InputFile(url=f"s3://b/{n}", name="", size=0) for n in range(2 * pieces.THREADS)]
+    files = [InputFile(url=f"s3://b/{n}", name="", size=0) for n in range(2 * containers.THREADS)]
     found = [[outcome(p, Limits()) for p in read] for _, read in read_files(files, Limits())]
     assert found == [[file.url, 2] for file in files]

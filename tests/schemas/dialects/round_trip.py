@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from perturb.schemas import Trajectory
-from perturb.schemas.dialects.pairing import in_call_order
+from perturb.schemas.dialects.normalise import in_call_order
 from perturb.schemas.dialects.writers import Loss
 
 

@@ -1,4 +1,4 @@
-"""Finds the calls that a tag opens in the assistant's text."""
+"""Finds what tags mark in the assistant's text: calls, and a `<think>` block at its start."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,6 +7,7 @@ from perturb.schemas.model import ToolCall
 
 # Given a text and the index of an opening tag: the calls in that tag, and where they end.
 TagReader = Callable[[str, int, Draft], tuple[Sequence[ToolCall], int]]
+_THINK, _THINK_END = "<think>", "</think>"
 
 
 def assistant_wrote(draft: Draft, marker: str) -> bool:
@@ -30,3 +31,20 @@ def split_at_tags(
         calls += found
     prose.append(tidy(text[position:]))
     return "\n\n".join(filter(None, prose)), tuple(calls)
+
+
+def split_reasoning(text: str) -> tuple[str | None, str]:
+    """The reasoning, or None where the text has no such block, and the rest of the text."""
+    if _THINK_END not in text or not (opened := text.lstrip()).startswith(_THINK):
+        return None, text
+    reasoning, _, rest = opened.removeprefix(_THINK).partition(_THINK_END)
+    return unframed(reasoning), rest.removeprefix("\n").removeprefix("\n")
+
+
+def with_reasoning(reasoning: str | None, text: str) -> str:
+    return f"{_THINK}\n{reasoning}\n{_THINK_END}\n\n{text}" if reasoning else text
+
+
+def unframed(text: str) -> str:
+    """What stands between two tags, without the line break that may follow or precede a tag."""
+    return text.removeprefix("\n").removesuffix("\n")

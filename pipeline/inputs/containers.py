@@ -4,32 +4,30 @@ import codecs
 import json
 import re
 from collections.abc import Generator, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, count, islice, pairwise
 
 from msgspec.structs import replace
 
-from perturb.pipeline.inputs.files import BLANK, InputFile, Limits, Piece, Span
-from perturb.pipeline.inputs.lines import split_lines
+from perturb.pipeline.inputs.files import (
+    BLANK,
+    KEPT_OF_OVERSIZED,
+    MB,
+    InputFile,
+    Limits,
+    RawRecord,
+    Span,
+)
+from perturb.pipeline.inputs.json_arrays import opening_of, split_values
 from perturb.pipeline.inputs.parsing import is_json
 from perturb.pipeline.inputs.sheets import layout_of, split_sheet
 from perturb.pipeline.inputs.streams import open_text, reading
 from perturb.pipeline.inputs.tables import ARROW_FILE_MAGIC, split_table
 from perturb.pipeline.inputs.traces import gather_traces
-from perturb.pipeline.inputs.transcripts import read_transcript
-from perturb.pipeline.inputs.values import opening_of, split_values
 from perturb.pipeline.storage import THREADS, is_in_bucket, map_files, open_file
+from perturb.schemas import jsontext
 from perturb.schemas.dialects.layouts import is_transcript
 from perturb.schemas.errors import PerturbError
 
-# A container is one function from a span to its pieces, listed here and recognised in `sniff`.
-_SPLITTERS = {
-    "lines": split_lines,
-    "values": split_values,
-    "text": read_transcript,
-    "sheet": split_sheet,
-    "parquet": split_table,
-    "arrow": split_table,
-}
 _COMPRESSIONS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -45,28 +43,28 @@ _JSON_NAME = re.compile(r"\.(?:nd)?json\w*(?:\.\w+)?$", re.IGNORECASE)
 _ARRAY = re.compile(rb'\s*\[(?=\s*(?:[{\["\]]|null|\Z))')
 
 
-def read_pieces(span: Span, limits: Limits) -> Generator[Piece, None, None]:
-    pieces = split_file(span, limits)
+def read_raw(span: Span, limits: Limits) -> Generator[RawRecord, None, None]:
+    raws = split_file(span, limits)
     if span.start is None:
         others = ((file, split_file(Span(file), limits)) for file in span.file.continued_in)
-        yield from gather_traces(span.file, pieces, others, limits)
+        yield from gather_traces(span.file, raws, others, limits)
     else:
-        yield from pieces
+        yield from raws
 
 
-def split_file(span: Span, limits: Limits) -> Generator[Piece, None, None]:
+def split_file(span: Span, limits: Limits) -> Generator[RawRecord, None, None]:
     """The records as they are stored, before any are gathered."""
     yield from _SPLITTERS[span.file.container](span, limits)
 
 
 def read_files(
     files: Sequence[InputFile], limits: Limits
-) -> Iterator[tuple[InputFile, Iterator[Piece]]]:
+) -> Iterator[tuple[InputFile, Iterator[RawRecord]]]:
     """Each whole file in turn. fsspec reads ahead inside a file, and this opens several at once."""
 
-    def begin(file: InputFile) -> tuple[InputFile, Iterator[Piece]]:
-        pieces = read_pieces(Span(file), limits)
-        return file, chain(list(islice(pieces, is_in_bucket(file.url))), pieces)
+    def begin(file: InputFile) -> tuple[InputFile, Iterator[RawRecord]]:
+        raws = read_raw(Span(file), limits)
+        return file, chain(list(islice(raws, is_in_bucket(file.url))), raws)
 
     for first in range(0, len(files), THREADS):
         batch = files[first : first + THREADS]
@@ -137,3 +135,44 @@ def _begins_with_whole_value(line: bytes) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def _split_lines(span: Span, limits: Limits) -> Iterator[RawRecord]:
+    """JSONL. A record's position is its line number."""
+    offset, limit = span.first_byte, limits.max_record_bytes
+    with open_text(span.file, offset) as stream:
+        for position in count(span.position):
+            line = stream.readline(limit + 2)  # the limit does not count a CRLF
+            if not line or (span.stop is not None and offset >= span.stop):
+                return
+            size = len(line)
+            if size > limit and len(line.rstrip(b"\r\n")) > limit:
+                head = line[: min(KEPT_OF_OVERSIZED, limit)]
+                while not line.endswith(b"\n") and (line := stream.readline(MB)):
+                    size += len(line)
+                yield RawRecord(position, offset, size, head)
+            elif line.lstrip(BLANK):
+                yield RawRecord(position, offset, size, line)
+            offset += size
+
+
+def _read_transcript(span: Span, limits: Limits) -> Iterator[RawRecord]:
+    with open_text(span.file, span.first_byte) as stream:
+        text = stream.read(limits.max_record_bytes + 1)
+    if len(text) > limits.max_record_bytes:
+        yield RawRecord(1, None, len(text), text[: min(KEPT_OF_OVERSIZED, len(text) - 1)])
+        return
+    # Latin-1 keeps each byte as it is, so the parser judges the encoding as for any record.
+    record = jsontext.dumps({"text": text.decode("latin-1")}).encode("latin-1")
+    yield RawRecord(1, None, len(record), record)
+
+
+# A container is one function from a span to its raw records, listed here and recognised in `sniff`.
+_SPLITTERS = {
+    "lines": _split_lines,
+    "values": split_values,
+    "text": _read_transcript,
+    "sheet": split_sheet,
+    "parquet": split_table,
+    "arrow": split_table,
+}

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 
-from perturb.pipeline.inputs.files import KEPT_OF_OVERSIZED, MB, Limits, Piece, Span
+from perturb.pipeline.inputs.files import KEPT_OF_OVERSIZED, MB, Limits, RawRecord, Span
 from perturb.pipeline.inputs.streams import open_text
 from perturb.schemas.dialects.envelope import DIALOGUE_FIELDS
 from perturb.schemas.dialects.literals import end_of
@@ -40,7 +40,7 @@ def opening_of(records: bytes) -> str:
     return found[0] if found else ""
 
 
-def split_values(span: Span, limits: Limits) -> Iterator[Piece]:
+def split_values(span: Span, limits: Limits) -> Iterator[RawRecord]:
     limit, reach = limits.max_record_bytes, max(limits.max_record_bytes, _REACH)
     text, offset, done, has_more = "", span.first_byte, 0, True  # `offset` is that of `text`
     opening, broken = span.file.opening, ""  # the second is the place of the last broken record
@@ -75,7 +75,7 @@ def split_values(span: Span, limits: Limits) -> Iterator[Piece]:
             kept = size if size <= limit else min(KEPT_OF_OVERSIZED, limit)
             content = text[start : start + kept].encode("latin-1")
             # Even one that ends the reading, as it may be an export that is read in another way.
-            yield Piece(position, offset + start, size, content)
+            yield RawRecord(position, offset + start, size, content)
             if size > reach:
                 cause = f"record {position:,} is over {reach / MB:g} MB, or its end is missing"
                 step = "--max-record-mb raises the limit"
