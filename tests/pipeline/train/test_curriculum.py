@@ -194,7 +194,11 @@ def test_the_file_needs_no_other_and_keeps_every_setting(tmp_path, capsys):
 
 
 def test_the_file_gives_a_step_a_line():
-    text = round_toml(next_recipe("paft", evaluated(typos=0.3)))
+    steps = [
+        {"transform": "fatal_error", "weight": 22, "after_retries": 0.45},
+        "rewrite_descriptions",
+    ]
+    text = round_toml(next_recipe(Recipe(steps={"one_of": steps}), evaluated(typos=0.3)))
     lines = [line.strip() for line in text.splitlines()]
     assert '{ transform = "fatal_error", weight = 22, after_retries = 0.45 },' in lines
     assert '"rewrite_descriptions",' in lines
