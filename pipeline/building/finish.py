@@ -10,7 +10,14 @@ from perturb.pipeline.building.folder.handle import BuildHandle
 from perturb.pipeline.building.folder.lifecycle import abandon, commit, finished_as
 from perturb.pipeline.building.plan import VERSION, Plan
 from perturb.pipeline.building.warnings import build_warnings
-from perturb.pipeline.dataset.manifest import Counts, Manifest, Rejects, Rewrites, TransformCounts
+from perturb.pipeline.dataset.manifest import (
+    RULES_EDITION,
+    Counts,
+    Manifest,
+    Rejects,
+    Rewrites,
+    TransformCounts,
+)
 from perturb.pipeline.dataset.overlap import overlap_warning
 from perturb.pipeline.inputs.fields import FIRST_REQUEST, SOURCE_ID
 from perturb.pipeline.models.endpoint.address import model_label
@@ -19,7 +26,6 @@ from perturb.pipeline.rewrite.settings import RewriteSettings
 from perturb.pipeline.storage import explaining
 from perturb.pipeline.text import plural
 from perturb.schemas.errors import PerturbError, UsageError
-from perturb.schemas.rules.editions import EDITION
 from perturb.transforms import Recipe
 
 _MOST_FIELDS_NAMED = 30
@@ -89,7 +95,7 @@ def _manifest(counters: Counters, plan: Plan, recipe: Recipe) -> Manifest:
     names = [*recipe.transform_names, *counters.breakdown("rows")]
     manifest = Manifest(
         version=VERSION,
-        rules_edition=EDITION,
+        rules_edition=RULES_EDITION,
         plan=plan.name,
         recipe=settings.recipe,
         alpha=settings.alpha,

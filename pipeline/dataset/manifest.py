@@ -13,6 +13,8 @@ from perturb.transforms import Recipe
 from perturb.transforms.steps import read_stages, read_step
 
 FORMAT_VERSION = 1
+# Raise this in a release that changes the rules. Releases may share a version string.
+RULES_EDITION = 3
 MANIFEST = "manifest.json"
 CARD = "README.md"
 GENERATOR = "perturb"

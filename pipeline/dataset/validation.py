@@ -8,7 +8,14 @@ import numpy as np
 from msgspec import Struct
 
 from perturb.pipeline.dataset.card_header import loaded_files
-from perturb.pipeline.dataset.manifest import CARD, MANIFEST, Manifest, Shard, read_manifest
+from perturb.pipeline.dataset.manifest import (
+    CARD,
+    MANIFEST,
+    RULES_EDITION,
+    Manifest,
+    Shard,
+    read_manifest,
+)
 from perturb.pipeline.dataset.overlap import overlap_warning
 from perturb.pipeline.dataset.reading import UNDECODABLE, read_cells
 from perturb.pipeline.storage import Folder, Location, explaining
@@ -32,7 +39,8 @@ class Problem(Struct, frozen=True):
 class Validation(Struct, frozen=True, kw_only=True):
     """`problems` holds the first thousand of `problem_count`, and `warnings` likewise.
 
-    A warning is an overlap of the splits, or what only newer rules find. The dataset stays `ok`.
+    A warning is an overlap of the splits, or what today's rules find in a dataset of an earlier
+    release. The dataset stays `ok`.
     """
 
     shards: int
@@ -122,7 +130,7 @@ class _Validator:
             yield Problem(where, "source_id", "the clean dialogue does not match its hash")
         for violation in check_row(row.trajectory, row.original):
             problem = Problem(where, violation.rule, violation.message)
-            if violation.edition > self.manifest.rules_edition:
+            if self.manifest.rules_edition < RULES_EDITION:
                 self.warnings.add(problem)
             else:
                 yield problem

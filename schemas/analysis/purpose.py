@@ -31,7 +31,6 @@ class Purpose(Struct, frozen=True):
     subject: tuple[str, ...]  # the object's telling words, in the singular
     kind: Kind
     reads: bool
-    is_doubted: bool = False  # an annotation or an unknown second verb overrules the first verb
 
     @property
     def is_service(self) -> bool:
@@ -51,9 +50,7 @@ def known_verbs() -> frozenset[str]:
 @cached_on_object
 def purpose(tool: Tool) -> Purpose:
     about = _purpose(tool.source_name, tool.description)
-    if tool.read_only in (None, about.reads):
-        return about
-    return replace(about, reads=not about.reads, is_doubted=True)
+    return about if tool.read_only is None else replace(about, reads=tool.read_only)
 
 
 @lru_cache(maxsize=4096)  # renamed tools and twins are new objects with the same purpose
@@ -65,8 +62,7 @@ def _purpose(name: str, description: str) -> Purpose:
     subject = tuple(singular(word) for word in things if word not in word_set("tools", "generic"))
     kind = _kind(words, tool.description)
     reads = kind == "scratchpad" or _reads(tool, words, verb or description_verb(tool))
-    is_doubted = reads and kind != "scratchpad" and _may_do_more(words, description)
-    return Purpose(verb, things, subject, kind, reads and not is_doubted, is_doubted)
+    return Purpose(verb, things, subject, kind, reads)
 
 
 def is_read_only(tool: Tool, call: ToolCall) -> bool:
@@ -163,6 +159,7 @@ def _reads(tool: Tool, words: tuple[str, ...], verb: str | None) -> bool:
         and not _has_phrase(words, "verbs", "write_phrases")
         and (verb != "convert" or not word_set("tools", "convertible").isdisjoint(words))
         and not pattern("side_effect").search(tool.description)
+        and not _may_do_more(words, tool.description)
     )
 
 

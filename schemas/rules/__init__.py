@@ -1,11 +1,9 @@
 """The nine rules that every row must satisfy (docs/reference/rules.md), one to a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.model import Trajectory
 from perturb.schemas.rules import (
     changes_stick,
@@ -19,11 +17,10 @@ from perturb.schemas.rules import (
     well_formed,
 )
 from perturb.schemas.rules.audit import Audit
-from perturb.schemas.rules.editions import Findings, Since
 
 __all__ = ["Violation", "check_row"]
 
-_RULES: dict[str, Callable[[Audit], Findings]] = {
+_RULES: dict[str, Callable[[Audit], Iterator[str]]] = {
     "well_formed": well_formed.check,
     "renames_whole": renames.check,
     "grounded": grounded.check,
@@ -34,15 +31,11 @@ _RULES: dict[str, Callable[[Audit], Findings]] = {
     "honest_labels": honest_labels.check,
     "in_character": in_character.check,
 }
-_ON_WRITES = ("safe_writes", "honest_refusals")
 
 
 class Violation(Struct, frozen=True):
-    """`edition` is the first edition of the rules that finds it."""
-
     rule: str
     message: str
-    edition: int = 1
 
 
 def check_row(row: Trajectory, original: Trajectory | None = None) -> list[Violation]:
@@ -59,12 +52,4 @@ def _violations(row: Trajectory, original: Trajectory | None) -> list[Violation]
     if found or original is None or not row.perturbations:
         return found
     audit = Audit(row, original)
-    found = [
-        Violation(rule, f.message, f.edition) if isinstance(f, Since) else Violation(rule, f)
-        for rule, check in _RULES.items()
-        for f in check(audit)
-    ]
-    if found and any(purpose(tool).is_doubted for tool in original.tools):
-        # Before edition 3, such a tool was read by its first verb alone.
-        return [replace(v, edition=3) if v.rule in _ON_WRITES else v for v in found]
-    return found
+    return [Violation(rule, text) for rule, check in _RULES.items() for text in check(audit)]

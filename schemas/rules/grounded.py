@@ -14,14 +14,13 @@ from perturb.schemas.analysis.references import documentation
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.model import Message, Step
 from perturb.schemas.rules.audit import Audit, Chain
-from perturb.schemas.rules.editions import Findings, since
 
 _MOST_ATTEMPTS = 3
 _ENDING = 40
 _DIGITS = re.compile(r"\d+")
 
 
-def check(audit: Audit) -> Findings:
+def check(audit: Audit) -> Iterator[str]:
     for step in audit.strays:
         yield f"the call in message {step.turn} is neither the source's nor a retry"
     fatal = {
@@ -45,8 +44,8 @@ def check(audit: Audit) -> Findings:
     yield from _check_arguments(audit)
     yield from _check_speech(audit)
     yield from _check_claims(audit)
-    yield from since(2, _check_corrections(audit))
-    yield from since(2, _check_doubts(audit))
+    yield from _check_corrections(audit)
+    yield from _check_doubts(audit)
     yield from _check_mends(audit)
 
 

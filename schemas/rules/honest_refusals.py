@@ -27,12 +27,11 @@ from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import REFUSING_FAULTS, Claims
 from perturb.schemas.model import Step, Tool
 from perturb.schemas.rules.audit import Audit
-from perturb.schemas.rules.editions import Findings, since
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？])|,? but ")
 
 
-def check(audit: Audit) -> Findings:
+def check(audit: Audit) -> Iterator[str]:
     for label in audit.with_fault(*REFUSING_FAULTS):
         messages = audit.row.messages
         last = len(messages) - 1
@@ -41,18 +40,18 @@ def check(audit: Audit) -> Findings:
         if last != due or messages[last].role != "assistant" or calls != bool(audit.transfer):
             yield "the row does not end on a refusal straight after the fault"
             continue
-        if label.claims.cause == "denied" and not audit.transfer:
-            yield from _check_denial(audit, label.claims)
-            yield from _check_text(audit, split_thought(messages[last])[1])
-            continue
-        yield from _check_routes(audit, label.claims)
         said = split_thought(messages[last])[1]
         if audit.transfer:
+            yield from _check_routes(audit, label.claims)
             yield from _check_transfer(audit, audit.transfer)
-        else:
+        elif label.claims.cause == "denied":
+            yield from _check_denial(audit, label.claims)
             yield from _check_text(audit, said)
-            yield from since(2, _check_need(audit, label.claims, said))
-            yield from since(3, _check_cause(audit, label.claims, said))
+        else:
+            yield from _check_routes(audit, label.claims)
+            yield from _check_text(audit, said)
+            yield from _check_need(audit, label.claims, said)
+            yield from _check_cause(audit, label.claims, said)
 
 
 def _check_denial(audit: Audit, claims: Claims) -> Iterator[str]:

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from perturb.schemas.analysis.habits import Habits, Language, habits, split_thought
+from perturb.schemas.analysis.habits import Language, habits, split_thought
 from perturb.schemas.rules.audit import Audit
-from perturb.schemas.rules.editions import Findings, Since, since
 
 _HAN = re.compile(r"[\u4e00-\u9fff]")
 _ENGLISH_WORDS = re.compile(r"[A-Za-z']+ [a-z']+")
 
 
-def check(audit: Audit) -> Findings:
+def check(audit: Audit) -> Iterator[str]:
     if not audit.new_turns and not audit.failed:
         return
     style, messages = habits(audit.source), audit.row.messages
@@ -19,15 +18,14 @@ def check(audit: Audit) -> Findings:
     if style.has_failure_policy and any(
         p.claims.failed and not p.claims.verbatim for p in audit.labels
     ):
-        yield Since(3, "the system prompt has its own rule for failures, which the agent may break")
-    yield from since(2, _check_orders(audit, style))
+        yield "the system prompt has its own rule for failures, which the agent may break"
     for failed, retry in audit.retries():
         thought, said = split_thought(messages[failed.turn])
         thought_again, said_again = split_thought(messages[retry.turn])
         if bool(thought) != bool(thought_again):
             yield f"message {retry.turn} does not reason as the call before it did"
         if said_again and style.must_call_silently:
-            yield Since(3, f"message {retry.turn} has text beside a call, which the prompt forbids")
+            yield f"message {retry.turn} has text beside a call, which the prompt forbids"
         is_silenced = style.must_call_silently and not said_again
         if bool(said_again) != (bool(said) and style.narrates) and not is_silenced:
             yield f"message {retry.turn} breaks the agent's habit of narrating calls, or of silence"
@@ -37,19 +35,14 @@ def check(audit: Audit) -> Findings:
             yield f"message {index} is not in the row's language"
         if message.tool_calls:
             continue
+        if not style.speaks:
+            yield f"message {index} speaks freely, which this agent may not"
         is_last = index == len(messages) - 1 and audit.row.outcome == "refused"
         tags = [style.question_tag, *([style.answer_tag] if is_last else [])]
         if tags[-1] and not any(f"</{tag}>" in said for tag in tags):
             yield f"message {index} does not address the user as this agent does"
         if style.thinks_before_replies and not thought:
             yield f"message {index} has no reasoning, as the agent's replies do"
-
-
-def _check_orders(audit: Audit, style: Habits) -> Iterator[str]:
-    """What the system prompt and the other replies demand."""
-    for index, message in audit.new_turns:
-        if not style.speaks and not message.tool_calls:
-            yield f"message {index} speaks freely, which this agent may not"
 
 
 def _is_in(text: str, language: Language) -> bool:

@@ -7,7 +7,6 @@ from perturb.schemas.analysis.names import VALID_NAME
 from perturb.schemas.analysis.purpose import description_verb
 from perturb.schemas.analysis.references import TextIndex, documentation, has_unmarked_mention
 from perturb.schemas.rules.audit import Audit
-from perturb.schemas.rules.editions import Findings, since
 
 _FIRST_CLAUSE = re.compile(r"[^.,;\n]*")
 # "Add new a new plot", "get the the order".
@@ -17,10 +16,10 @@ _PARTICLE = re.compile(r"\b(?:together|apart|away|back)\b")
 _LITERAL = re.compile(r"""\d+(?:\.\d+)?|(?<!\w)'[^'\n]*'|"[^"\n]*"|\b(?:not|never|cannot)\b""")
 
 
-def check(audit: Audit) -> Findings:
+def check(audit: Audit) -> Iterator[str]:
     yield from _check_names(audit)
-    yield from since(2, _check_plain_parameters(audit))
-    yield from since(2, _check_rewording(audit))
+    yield from _check_plain_parameters(audit)
+    yield from _check_rewording(audit)
 
 
 def _check_plain_parameters(audit: Audit) -> Iterator[str]:

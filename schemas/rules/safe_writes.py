@@ -15,13 +15,12 @@ from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Step
 from perturb.schemas.rules.audit import Audit
-from perturb.schemas.rules.editions import Findings, since
 
 _REFUSED_UNRUN = ("retired", "value", "parameter", "rejected")
 _LONGEST_WAIT = 2  # seconds, which pass anyway while an agent writes its next call
 
 
-def check(audit: Audit) -> Findings:
+def check(audit: Audit) -> Iterator[str]:
     if not audit.failed:
         return
     claims = {index: label.claims for label in audit.labels for index in label.claims.failed}
@@ -31,10 +30,10 @@ def check(audit: Audit) -> Findings:
         if _writes(audit, failed) and not (is_checked or _shows_not_run(error, said)):
             yield f"message {retry.turn} repeats a write that may have run"
         if not said.verbatim:  # the user has chosen the reaction to their own error
-            yield from since(2, _check_error(error, said, retry.turn))
-    yield from since(2, _check_order(audit))
+            yield from _check_error(error, said, retry.turn)
+    yield from _check_order(audit)
     yield from _check_checks(audit)
-    yield from since(3, _check_switches(audit))
+    yield from _check_switches(audit)
 
 
 def _shows_not_run(error: str, said: Claims) -> bool:

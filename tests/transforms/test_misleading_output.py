@@ -82,7 +82,7 @@ def test_a_result_that_the_description_allows_is_not_doubted(description):
     loose = order("A1042", GET_ORDER | {"description": description})
     assert misled(loose, order("B2077")) == []
     row = replace(misled(order("A1042"), order("B2077"))[0], tools=loose.tools)
-    assert [(v.rule, v.edition) for v in check_row(row, loose)] == [("grounded", 2)]
+    assert [violation.rule for violation in check_row(row, loose)] == ["grounded"]
 
 
 def test_the_rules_catch_a_doubted_result_that_holds_the_key():

@@ -151,7 +151,7 @@ def test_a_prompt_that_may_rule_on_failures_gets_none(prompt):
     assert not habits(prompted("Retrieve the order by default.")).has_failure_policy
 
 
-def test_a_stricter_reading_only_warns_of_an_earlier_dataset():
+def test_a_read_with_a_second_action_is_not_simply_retried():
     source = prompted("Be brief.")
     row = next(
         r
@@ -160,7 +160,7 @@ def test_a_stricter_reading_only_warns_of_an_earlier_dataset():
     )
     tools = (replace(source.tools[0], description="Get an order and flag it."),)
     found = check_row(replace(row, tools=tools), replace(source, tools=tools))
-    assert found and {violation.edition for violation in found} == {3}
+    assert {violation.rule for violation in found} == {"safe_writes"}
 
 
 def test_a_refusal_gives_only_a_cause_that_its_error_shows():

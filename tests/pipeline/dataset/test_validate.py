@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 from perturb.pipeline import build_dataset, open_dataset, validate_dataset
 from perturb.schemas import PerturbError, rules
 from perturb.schemas.arrow import to_table
-from perturb.schemas.rules.editions import EDITION, since
+from tests.corpora import ROOT
 from tests.pipeline.support import with_call, write_jsonl
 
 
@@ -163,10 +164,14 @@ def test_folder_that_does_not_exist(perturb, out):
     assert "does not exist" in perturb("validate", out).only_error(2)
 
 
-def test_what_only_newer_rules_find_is_a_warning(perturb, copy, monkeypatch):
-    monkeypatch.setitem(rules._RULES, "newer", lambda audit: since(EDITION, ["too strict"]))
-    assert rules_broken(copy) == {"newer"}
-    edit_manifest(copy, lambda manifest: manifest.pop("rules_edition"))
-    result = perturb("validate", copy)
-    assert result.status == 0 and "10 warnings" in result.out
-    assert "warning: in.jsonl:4:0: newer: too strict" in result.out
+@pytest.mark.parametrize("release", ["1", "6c89101"])
+def test_on_an_earlier_dataset_rules_warn_and_damage_fails(
+    perturb, built, out, monkeypatch, release
+):
+    monkeypatch.setitem(rules._RULES, "newer", lambda audit: ["too strict"])
+    assert rules_broken(built) == {"newer"}
+    earlier = shutil.copytree(ROOT / f"tests/formats/dataset-{release}", out)
+    result = perturb("validate", earlier)
+    assert result.status == 0 and re.search("warning: .+: newer: too strict", result.out)
+    edit_manifest(earlier, lambda manifest: manifest["shards"][0].update(sha256="0"))
+    assert rules_broken(earlier) == {"checksum"}
