@@ -132,8 +132,8 @@ def test_own_wording_and_lexicon_are_loaded_from_files_and_stay_text(tmp_path):
             "unknown wording bank 'oops'",
         ),
         ('steps.transform = "typos"\nwording.en."ask.value".train.a = ["Eh?"]', "must use {label}"),
-        ('steps.transform = "typos"\nwording.en."error.timeout".train.a = ["{x}"]', "uses {x}"),
-        ('steps.transform = "typos"\nwording.en."error.not_executed".train.a = ["Hm."]', "lacks"),
+        ('steps.transform = "typos"\nwording.en."ask.value".train.a = ["{x}"]', "uses {x}"),
+        ('steps.transform = "typos"\nwording.en."refuse.handoff".train.a = ["Hm."]', "lacks"),
         ("steps = [", "not valid TOML"),
     ],
 )
@@ -142,6 +142,14 @@ def test_a_wrong_recipe_gets_one_line_that_names_the_mistake(tmp_path, text, wor
     with pytest.raises(UsageError, match=r"\Amine\.toml[^\n]*\Z") as error:
         load_recipe(tmp_path / "mine.toml")
     assert words in str(error.value)
+
+
+@pytest.mark.parametrize("bank", ["error.overloaded", "notice.tool.hint", "reason.shut_down"])
+def test_a_bank_that_is_no_longer_read_is_kept_and_named(bank, caplog):
+    wording = {"en": {bank: {"train": {"own": ["It is gone."]}}}}
+    recipe = Recipe.from_dict({"steps": {"transform": "fatal_error"}, "wording": wording})
+    assert recipe.to_dict()["wording"] == wording
+    assert f"{bank!r} is no longer read" in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -17,12 +17,7 @@ from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from perturb.transforms.context import Context
 from perturb.transforms.language.actions import spoken_action
 from perturb.transforms.language.phrases import phrase_table
-from perturb.transforms.language.wording import (
-    LANGUAGES,
-    RENAMED_CAUSES,
-    built_in_banks,
-    join_sentences,
-)
+from perturb.transforms.language.wording import LANGUAGES, built_in_banks, join_sentences
 
 NO_WORDING = "there is no wording in the row's language"
 
@@ -78,7 +73,7 @@ class Voice:
         """A line of `bank`, with the slots that describe the call filled in."""
         language = language or self._style.language
         wording, name = self.context.wording, marked(self.tool.name)
-        reason = cause and f"reason.{RENAMED_CAUSES.get(cause, cause)}"
+        reason = cause and f"reason.{cause}"
         if reason not in built_in_banks(language):
             reason = "reason.tool_error"
         values = {

@@ -17,12 +17,6 @@ from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.model import Cause, Fault, Reaction, Subject, Wanted
 from perturb.transforms.faults.printing import Entry, fill, printed, request_slots, tool_slots
 from perturb.transforms.faults.systems import BuiltInFault, Notice, System, systems
-from perturb.transforms.faults.wording_files import (
-    argument_of,
-    worded_advice,
-    worded_faults,
-    worded_notices,
-)
 from perturb.transforms.language.forms import Mend
 
 _SHORT = 80
@@ -102,19 +96,13 @@ def draw_failure_from(
         return [f for f in suited if f.needs in sent and (not causes or f.cause in causes)]
 
     system = _system(use.tool, situation, lambda system: fitting(system.fault))
-    worded = fitting(worded_faults(use, situation))
-    faults = (
-        worded if worded and situation.context.wording.own_only else fitting(system.fault) + worded
-    )
+    faults = fitting(system.fault)
     if not faults:
         return None
     if use.writes_several:  # a lock may be met after the first of them
         faults = [fault for fault in faults if fault.cause != "conflict"] or faults
     entry = _pick(faults, situation)
-    if advice := worded_advice(entry, use, situation):
-        line = (entry.message or rng.choice(entry.results)).rstrip(".")
-        entry = replace(entry, results=(" ".join([f"{line}.", *advice]),), message=None)
-    slots = tool_slots(use.tool, system.name) | {"argument": argument_of(use) or ""}
+    slots = tool_slots(use.tool, system.name)
     text = printed(entry, system, slots, situation)
     return Failure(entry.name, entry.reaction, entry.cause, system.name, text, slots, rng)
 
@@ -131,17 +119,14 @@ def draw_notice(
         lengths = {len(notice.results[0]) <= _SHORT for notice in notices(system)}
         return not lengths.isdisjoint({1: [True], 2: [True, False], 3: [False]}[situation.level])
 
-    worded = worded_notices(about, situation)
-    is_free = about == "value" and not (worded or situation.context.test_wording)
+    is_free = about == "value" and not situation.context.test_wording
     if is_free and situation.rng.random() < _SHARE_OF_PLAIN_NOTICES:
         slots = {"old": old, "new": new, "parameter": parameter}
         return _worded(_REJECTED, "rejected.value", use, situation, slots)._replace(reaction="")
     system = _system(use.tool, situation, suits_level)
     # A client library or a proxy has no notices, and passes on those of the service behind it.
     built_in = notices(system) or notices(_system(use.tool, situation._replace(system=""), notices))
-    entry = _pick(
-        worded if worded and situation.context.wording.own_only else built_in + worded, situation
-    )
+    entry = _pick(built_in, situation)
     slots = tool_slots(use.tool, system.name) | {"old": old, "new": new, "parameter": parameter}
     text = printed(entry, system, slots, situation)
     return Failure(entry.name, "", None, system.name, text, slots, situation.rng)

@@ -4,6 +4,7 @@ A bank holds families of lines, each family in `train` or in `test`. In a line, 
 with text and `[[a|b]]` picks an alternative. Filled text is never read as a template again.
 """
 
+import logging
 import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -28,7 +29,6 @@ _PHRASE_SLOTS = ("action", "first", "label", "reason")
 _CUES = {
     "doc.near_read": "no_real_work",
     "doc.near_write": "no_real_work",
-    "error.not_executed": "not_executed",
     "refuse.fatal": "inability",
     "refuse.lasting": "inability",
     "refuse.denied": "inability",
@@ -39,18 +39,12 @@ _CUES = {
     "refuse.ask_other": "asks_for_value",
     "refuse.handoff": "offers_handoff",
 }
-# The first release's names for causes, which users' own `reason.*` banks may have.
-RENAMED_CAUSES = {
-    "connection_reset": "connection",
-    "connection_refused": "connection",
-    "bad_gateway": "server_error",
-    "lock_conflict": "conflict",
-    "shut_down": "retired",
-    "backend_removed": "broken",
-    "permission_denied": "permission",
-    "subscription_ended": "billing",
-    "region_blocked": "blocked",
-}
+# Banks that earlier releases read. A stored recipe with one still loads, and gets a warning.
+_UNREAD = re.compile(
+    r"error\.(?!noise\Z).+|notice\..+|refuse\.(?:blocks|closing)|phrase\.use_tool|output\.intro"
+    r"|reason\.(?:connection_re(?:set|fused)|bad_gateway|lock_conflict|shut_down|backend_removed"
+    r"|permission_denied|subscription_ended|region_blocked)"
+)
 # A user's own line for the agent may name what the built-in lines leave unsaid.
 _AGENT_SLOTS = frozenset({"action", "reason", "tool"})
 _OPTIONAL_SLOTS = {
@@ -75,8 +69,8 @@ class Wording:
 
     def __init__(self, split: Split, own: Banks | None = None, own_only: bool = False) -> None:
         self._split = split
-        self._own = {language: _renamed(banks) for language, banks in (own or {}).items()}
-        self.own_only = own_only
+        self._own = own or {}
+        self._own_only = own_only
         self._usable: dict[tuple[str, str, frozenset[str]], list[list[str]]] = {}
 
     def line(self, bank: str, language: str, rng: Random, **slots: str | None) -> str:
@@ -85,20 +79,13 @@ class Wording:
         key = (language, bank, frozenset(values))
         if key not in self._usable:
             self._usable[key] = self._families(*key)
-        return _drawn(rng.choice(self._usable[key]), rng, values)
-
-    def own_lines(self, bank: str, language: str, rng: Random, **slots: str | None) -> list[str]:
-        """A line of each of the recipe's own families."""
-        if bank not in self._own.get(language, ()):
-            return []
-        values = {name: value for name, value in slots.items() if value is not None}
-        families = self._usable_in(self._own[language], bank, frozenset(values))
-        return [_drawn(lines, rng, values) for lines in families]
+        line = rng.choice(rng.choice(self._usable[key]))
+        return _fill(_CHOICE.sub(lambda match: rng.choice(match[1].split("|")), line), values)
 
     def _families(self, language: str, bank: str, slots: frozenset[str]) -> list[list[str]]:
         own = self._usable_in(self._own.get(language, {}), bank, slots)
         built_in = self._usable_in(built_in_banks(language), bank, slots)
-        return own if own and self.own_only else own + built_in
+        return own if own and self._own_only else own + built_in
 
     def _usable_in(
         self, banks: Mapping[str, Bank], bank: str, slots: frozenset[str]
@@ -106,10 +93,6 @@ class Wording:
         families = banks.get(bank, {}).get(self._split, {}).values()
         kept = ([line for line in lines if _slots(line) <= slots] for lines in families)
         return [lines for lines in kept if lines]
-
-
-def retired_banks() -> dict[str, dict[str, Any]]:
-    return read_toml("wording/retired.toml")
 
 
 @cache
@@ -124,7 +107,10 @@ def check_own_banks(own: Banks) -> None:
     for language, banks in own.items():
         if language not in LANGUAGES:
             raise unknown_choice("wording language", language, LANGUAGES)
-        for name, bank in _renamed(banks).items():
+        for name, bank in banks.items():
+            if _UNREAD.fullmatch(name):
+                _warn_of_unread(name)
+                continue
             allowed, needed = _slots_of_bank(name, language)
             for line in _lines(bank):
                 _check_line(name, line, allowed, needed)
@@ -134,25 +120,18 @@ def join_sentences(parts: list[str], language: str) -> str:
     return ("" if language == "zh" else " ").join(part for part in parts if part)
 
 
-def _renamed(banks: Mapping[str, Bank]) -> dict[str, Bank]:
-    """A user's banks under their present names. The agent no longer says "use the X tool"."""
-    merged: dict[str, Bank] = {}
-    for name, bank in banks.items():
-        kind, _, cause = name.partition(".")
-        present = f"reason.{RENAMED_CAUSES.get(cause, cause)}" if kind == "reason" else name
-        for split, families in bank.items() if name != "phrase.use_tool" else ():
-            lines = merged.setdefault(present, {}).setdefault(split, {})
-            lines |= {f"{name}.{family}": own for family, own in families.items()}
-    return merged
+@cache  # a build reads its recipe several times
+def _warn_of_unread(bank: str) -> None:
+    logging.getLogger(__name__).warning(
+        f"warning: the wording bank {bank!r} is no longer read, so no row gets its lines. "
+        "Errors go in a faults file (docs/guides/faults.md); data/wording lists today's banks."
+    )
 
 
 def _slots_of_bank(name: str, language: str) -> tuple[frozenset[str], frozenset[str]]:
     """The slots that a line of the bank may use, and those that it must."""
-    if (terms := retired_banks().get(name)) is not None:
-        needed = frozenset(terms.get("needs", "").split())
-        return needed.union(terms.get("slots", "").split()), needed
     if name not in built_in_banks(language):
-        raise unknown_choice("wording bank", name, [*built_in_banks(language), *retired_banks()])
+        raise unknown_choice("wording bank", name, built_in_banks(language))
     model = [_slots(line) for line in _lines(built_in_banks(language)[name])]
     allowed, needed = frozenset.union(*model), frozenset.intersection(*model)
     kind, _, move = name.partition(".")
@@ -188,10 +167,6 @@ def _lines(bank: Mapping[Any, dict[str, list[str]]]) -> list[str]:
 @lru_cache(maxsize=8192)
 def _slots(line: str) -> frozenset[str]:
     return frozenset(_SLOT.findall(line))
-
-
-def _drawn(lines: list[str], rng: Random, values: Mapping[str, str]) -> str:
-    return _fill(_CHOICE.sub(lambda m: rng.choice(m[1].split("|")), rng.choice(lines)), values)
 
 
 def _fill(template: str, values: Mapping[str, str]) -> str:
