@@ -65,9 +65,7 @@ def _turn_to_refuse(trajectory: Trajectory, use: ToolUse) -> int | None:
     """The reply to the request itself: an agent without the tool would not first gather details."""
     messages, tools, call_turn = trajectory.messages, trajectory.tools_by_name, use.step.turn
     requests = [i for i in range(call_turn) if messages[i].role == "user"]
-    if not requests or not action_phrase(
-        trajectory, use.tool, None, 0, habits(trajectory).language
-    ):
+    if not requests or not action_phrase(use.tool, habits(trajectory).language):
         return None
     before = messages[requests[-1] - 1] if requests[-1] > requests[0] else None
     answers_agent = before is not None and (

@@ -24,7 +24,7 @@ def composite_of(
 ) -> Tool | None:
     """`first` and then `second`, which gets its `passed` parameters from the first's result."""
     language = documentation_language(row, (first, second))
-    actions = [action_phrase(row, tool, None, 0, language) for tool in (first, second)]
+    actions = [action_phrase(tool, language) for tool in (first, second)]
     own = {name: schema for name, schema in second.properties.items() if name not in passed}
     clash = any(first.properties.get(name, schema) != schema for name, schema in own.items())
     if language not in LANGUAGES or not all(actions) or clash:

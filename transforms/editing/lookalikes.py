@@ -84,7 +84,7 @@ def move_calls(row: Trajectory, tool: Tool, twin: Tool, turn: int) -> Trajectory
 def near_miss(trajectory: Trajectory, tool: Tool, rng: Random, context: Context) -> Tool | None:
     """A dry run, a test stub or the like, with the parameters of `tool`."""
     language = language_of(tool.description)
-    action = action_phrase(trajectory, tool, None, 0, language) if language in LANGUAGES else None
+    action = action_phrase(tool, language) if language in LANGUAGES else None
     if (
         not action
         or not tool.description.strip()

@@ -85,11 +85,9 @@ def edit_calls(
 def set_results(trajectory: Trajectory, steps: Sequence[Step], texts: Sequence[str]) -> Trajectory:
     """Replace the results of `steps`, or answer them if they end the row."""
     messages = list(trajectory.messages)
-    is_named = any(message.role == "tool" and message.name for message in messages)
     for step, text in zip(steps, texts, strict=True):
         if step.answer is None:
-            name = step.call.name if is_named else None
-            messages.append(Message("tool", text, tool_call_id=step.call.id, name=name))
+            messages.append(_result_of(step.call, text, trajectory))
         else:
             messages[step.answer] = replace(messages[step.answer], content=text)
     return replace(trajectory, messages=tuple(messages))
@@ -141,10 +139,7 @@ def insert_call(
     call = replace(turn.tool_calls[0], id=new_id)
     new = [replace(turn, tool_calls=(call,))]
     if result is not None:
-        is_named = any(message.role == "tool" and message.name for message in row.messages)
-        new.append(
-            Message("tool", result, tool_call_id=new_id, name=call.name if is_named else None)
-        )
+        new.append(_result_of(call, result, row))
     return renumber(splice(row, at, at, new), counted)
 
 
@@ -154,3 +149,8 @@ def renumber(trajectory: Trajectory, ids: Sequence[str] | None) -> Trajectory:
         return trajectory
     fresh = iter(ids)
     return edit_calls(trajectory, 0, lambda call: replace(call, id=next(fresh)))
+
+
+def _result_of(call: ToolCall, text: str, row: Trajectory) -> Message:
+    is_named = any(message.role == "tool" and message.name for message in row.messages)
+    return Message("tool", text, tool_call_id=call.id, name=call.name if is_named else None)

@@ -61,6 +61,12 @@ class ToolUse(NamedTuple):
         )
 
     @property
+    def is_alone(self) -> bool:
+        """Whether it is the one call of its turn, and worked or ends the row."""
+        has_worked = self.step.answer is None or self.succeeded
+        return self.is_whole_turn and len(self.steps) == 1 and has_worked
+
+    @property
     def succeeded(self) -> bool:
         """Whether these calls got real results."""
         return all(step.result and not is_error(step.result) for step in self.steps)

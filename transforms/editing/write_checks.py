@@ -26,8 +26,7 @@ class Check(NamedTuple):
 
 def is_lone_write(use: ToolUse) -> bool:
     is_write = not use.reads and is_known_write(use.tool) and purpose(use.tool).kind == "ordinary"
-    has_worked = use.step.answer is None or use.succeeded
-    return is_write and use.is_whole_turn and len(use.steps) == 1 and has_worked
+    return is_write and use.is_alone
 
 
 def find_read(row: Trajectory, write: Step) -> Check | None:

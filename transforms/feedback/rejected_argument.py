@@ -59,9 +59,7 @@ class RejectedArgument(Transform, frozen=True):
 
 
 def _mends(row: Trajectory, use: ToolUse) -> list[Mend]:
-    is_alone = use.is_first_use and use.is_whole_turn and len(use.steps) == 1
-    has_worked = use.step.answer is None or use.succeeded
-    if not (is_alone and has_worked and can_call_again(row, use.step.turn)):
+    if not (use.is_first_use and use.is_alone and can_call_again(row, use.step.turn)):
         return []
     return looser_forms(use.tool, use.step.call) + free_choices(use.tool, use.step.call)
 

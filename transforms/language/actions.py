@@ -28,7 +28,7 @@ def spoken_action(
     trajectory: Trajectory, tool: Tool, call: ToolCall | None, visible: int, language: str
 ) -> str | None:
     """None if there are no plain words for it. It quotes only what was said before `visible`."""
-    action = action_phrase(trajectory, tool, None, 0, language)
+    action = action_phrase(tool, language)
     if action is None:
         return None
     values = _said_values(call, _spoken(trajectory), visible) if call else {}

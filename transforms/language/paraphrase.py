@@ -4,8 +4,6 @@ import re
 from functools import cache, lru_cache
 from random import Random
 
-from msgspec.structs import replace
-
 from perturb.data import read_toml
 from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.names import plural
@@ -45,15 +43,14 @@ def paraphrased(text: str, rng: Random) -> str:
 
 def reworded_description(tool: Tool, wording: Wording, rng: Random) -> str:
     """Another description, or the tool's own if none is safe."""
-    language = language_of(tool.description)
-    for _ in range(_TRIES if language in LANGUAGES and tool.description.strip() else 0):
-        text = paraphrased(tool.description.strip(), rng)
-        if text == tool.description.strip() or rng.random() < 0.4:
+    language, own = language_of(tool.description), tool.description.strip()
+    about = purpose(Tool(tool.source_name, tool.description))
+    for _ in range(_TRIES if language in LANGUAGES and own else 0):
+        text = paraphrased(own, rng)
+        if text == own or rng.random() < 0.4:
             text = _reframed(text, language, wording, rng)
         # What a tool does is read from its description too, and must read the same.
-        if text != tool.description.strip() and purpose(replace(tool, description=text)) == purpose(
-            tool
-        ):
+        if text != own and purpose(Tool(tool.source_name, text)) == about:
             return text
     return tool.description
 

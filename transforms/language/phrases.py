@@ -10,7 +10,7 @@ from perturb.schemas.analysis.evidence import value_tokens
 from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.names import name_words, plural, singular
 from perturb.schemas.analysis.purpose import description_verb, purpose
-from perturb.schemas.model import Tool, ToolCall, Trajectory
+from perturb.schemas.model import Tool
 
 _LONGEST_VALUE = 48
 _ASIDE = re.compile(
@@ -73,9 +73,7 @@ def is_quotable(parameter: str, value: Any) -> bool:
     return 0 < len(text) <= _LONGEST_VALUE and "\n" not in text and not is_secret
 
 
-def action_phrase(
-    trajectory: Trajectory, tool: Tool, call: ToolCall | None, visible: int, language: str
-) -> str | None:
+def action_phrase(tool: Tool, language: str) -> str | None:
     """What the tool does, as documentation would say it: "cancel the order"."""
     return chinese_action(tool.description) if language == "zh" else _english_action(tool)
 

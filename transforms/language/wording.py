@@ -83,16 +83,13 @@ class Wording:
         return _fill(_CHOICE.sub(lambda match: rng.choice(match[1].split("|")), line), values)
 
     def _families(self, language: str, bank: str, slots: frozenset[str]) -> list[list[str]]:
-        own = self._usable_in(self._own.get(language, {}), bank, slots)
-        built_in = self._usable_in(built_in_banks(language), bank, slots)
-        return own if own and self._own_only else own + built_in
+        def usable(banks: Mapping[str, Bank]) -> list[list[str]]:
+            families = banks.get(bank, {}).get(self._split, {}).values()
+            kept = ([line for line in lines if _slots(line) <= slots] for lines in families)
+            return [lines for lines in kept if lines]
 
-    def _usable_in(
-        self, banks: Mapping[str, Bank], bank: str, slots: frozenset[str]
-    ) -> list[list[str]]:
-        families = banks.get(bank, {}).get(self._split, {}).values()
-        kept = ([line for line in lines if _slots(line) <= slots] for lines in families)
-        return [lines for lines in kept if lines]
+        own = usable(self._own.get(language, {}))
+        return own if own and self._own_only else own + usable(built_in_banks(language))
 
 
 @cache

@@ -68,24 +68,22 @@ def _chains(trajectory: Trajectory, context: Context) -> list[_LookupPair]:
         later = islice(trajectory.messages, second.step.turn + 2, None)
         if (
             second.step.turn == first.step.turn + 2
-            and all(s.is_whole_turn and len(s.steps) == 1 for s in (first, second))
-            and all(
-                s.reads and s.succeeded and is_editable(s.tool.parameters) for s in (first, second)
-            )
-            and all(purpose(s.tool).kind == "ordinary" for s in (first, second))
+            and all(_can_merge(trajectory, use) for use in (first, second))
             # Taking the shortcut once and the long way later would teach neither.
             and pair[0] != pair[1]
             and pairs[pair] == 1
             and not any(refers_to(m.text, n) for m in later for n in pair)
             and can_call_again(trajectory, first.step.turn)
-            and all(
-                len(trajectory.messages[s.step.turn].text) < _LONGEST_REMARK
-                for s in (first, second)
-            )
             and (passed := _passed(trajectory, first, second))
         ):
             chains.append(_LookupPair(first, second, passed))
     return chains
+
+
+def _can_merge(trajectory: Trajectory, use: ToolUse) -> bool:
+    is_brief = len(trajectory.messages[use.step.turn].text) < _LONGEST_REMARK
+    is_plain = purpose(use.tool).kind == "ordinary" and is_editable(use.tool.parameters)
+    return use.is_alone and use.reads and use.succeeded and is_brief and is_plain
 
 
 def _passed(trajectory: Trajectory, first: ToolUse, second: ToolUse) -> list[str]:

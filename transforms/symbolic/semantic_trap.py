@@ -61,7 +61,7 @@ class SemanticTrap(Transform, frozen=True):
         if decoy is None or self.level > 1:
             return decoy
         language = language_of(tool.description)
-        action = action_phrase(row, tool, None, 0, language)
+        action = action_phrase(tool, language)
         topic = (
             action if language == "zh" else spoken(purpose(tool).object or name_words(tool.name))
         )

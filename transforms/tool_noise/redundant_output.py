@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from perturb.data import read_toml
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Step, Tool, Trajectory
 from perturb.transforms.base import Skip, Transform
@@ -36,8 +35,6 @@ class RedundantOutput(Transform, frozen=True):
             return Skip("no call has a result")
         situation = situation_of(trajectory, self.level, rng, context)
         tool = trajectory.tools_by_name[steps[0].call.name]
-        if works_locally(tool):
-            return Skip("a local tool prints no service's logs")
         buried = set_results(trajectory, steps, bury(steps, tool, situation))
         return self._label(buried, Claims(reshaped=[tool.name]), steps[0].answer)
 
@@ -50,46 +47,45 @@ def bury(steps: Sequence[Step], tool: Tool, situation: Situation) -> list[str]:
 
 def _buried(result: str, tool: Tool, layout: Random, situation: Situation) -> str:
     level, rng, parsed = situation.level, situation.rng, jsontext.container(result)
-    alarm = harmless("logs" if level > 1 else "warnings", tool, rng, situation.context).split("\n")
+    alarm = _harmless("logs" if level > 1 else "warnings", tool, rng, situation.context).split("\n")
     if parsed is None and level == 1:
         return "\n".join([result, *alarm])
-    logs = among_logs(alarm, marked(tool.name), rng, situation.context)
+    logs = _among_logs(alarm, marked(tool.name), rng, situation.context)
     if parsed is None:
         return "\n".join([*logs, result])
-    status = jsontext.loads(harmless("fields", tool, layout, situation.context))
-    metadata = unrelated_fields(level + 1, layout, rng)
+    status = jsontext.loads(_harmless("fields", tool, layout, situation.context))
+    metadata = _unrelated_fields(level + 1, layout, rng)
     extra: dict[str, Any] = {} if "meta" in status else {"metadata": metadata}
     if level == 3:
-        extra[noise_choice("log_keys", layout)] = logs
+        extra[_noise_choice("log_keys", layout)] = logs
     elif layout.random() < _SHARE_WITH_WARNINGS:
-        extra["warnings"] = [harmless("warnings", tool, layout, situation.context)]
+        extra["warnings"] = [_harmless("warnings", tool, layout, situation.context)]
     is_flat = level == 1 and isinstance(parsed, dict) and parsed.keys().isdisjoint(status | extra)
-    answer = dict(parsed) if is_flat else {noise_choice("data_keys", layout): parsed}
+    answer = dict(parsed) if is_flat else {_noise_choice("data_keys", layout): parsed}
     # Errors open with such keys as `error`, so some good results must too.
     fields = status | answer | extra if layout.random() < 0.6 else answer | status | extra
     return situation.style.dumps(fields, result)
 
 
-def noise_choice(key: str, rng: Random) -> str:
+def _noise_choice(key: str, rng: Random) -> str:
     choice: str = rng.choice(read_toml("noise.toml")[key])
     return choice
 
 
-def log_line(level: str, message: str, rng: Random) -> str:
-    return f"{level} [{noise_choice('loggers', rng)}] {message}"
-
-
-def among_logs(lines: list[str], tool: str, rng: Random, context: Context) -> list[str]:
+def _among_logs(lines: list[str], tool: str, rng: Random, context: Context) -> list[str]:
     """`lines` after the harmless lines with which a request starts."""
     drawn = (
         context.wording.line("error.noise", "en", rng, tool=tool, **_random_slots(rng))
         for _ in range(rng.randint(1, 2))
     )
-    logs = [log_line(noise_choice("levels", rng), text, rng) for text in dict.fromkeys(drawn)]
+    logs = [
+        f"{_noise_choice('levels', rng)} [{_noise_choice('loggers', rng)}] {text}"
+        for text in dict.fromkeys(drawn)
+    ]
     return [*logs, *lines]
 
 
-def harmless(
+def _harmless(
     kind: Literal["fields", "logs", "warnings"], tool: Tool, rng: Random, context: Context
 ) -> str:
     """Something that looks like trouble and is none."""
@@ -97,7 +93,7 @@ def harmless(
     return fill(rng.choice(harmless_texts(context.test_wording)[kind]), slots)
 
 
-def unrelated_fields(count: int, layout: Random, rng: Random) -> dict[str, str | int]:
+def _unrelated_fields(count: int, layout: Random, rng: Random) -> dict[str, str | int]:
     """`layout` chooses the fields, and `rng` their values."""
     fields = layout.sample(sorted(read_toml("noise.toml")["fields"].items()), count)
     filled = {key: value.format(**_random_slots(rng)) for key, value in fields}
