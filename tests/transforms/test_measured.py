@@ -1,6 +1,5 @@
 """Holds the figures of the docs to what is measured."""
 
-import re
 from itertools import takewhile
 
 import pytest
@@ -52,10 +51,13 @@ def test_the_default_recipe_has_no_tell_and_a_planted_one_is_found(plant):
 
 def test_no_shortcut_gives_the_right_move_away():
     found = {feature: share for feature, (share, _) in shares([sources("sample")], 1).items()}
-    rare = [feature for feature in found if re.search("dead tool|no arg|keep their", feature)]
-    assert len(found) == 11 and len(rare) == 3
+    # In a fifth of these rows, no pattern can reword the description safely.
+    assert found.pop("a fallback has the dead tool's description") < 0.21
+    assert found.pop("a decoy has no arguments") == 0
+    assert found.pop("four or more renamed tools keep their order") < 0.01
+    assert len(found) == 8
     for feature, share in found.items():
-        assert share < 0.25 if feature in rare else 0.1 < share < 0.85, (feature, share)
+        assert 0.1 < share < 0.85, (feature, share)
 
 
 def test_a_twin_predicts_neither_a_failure_nor_a_switch():
@@ -71,4 +73,4 @@ def test_a_twin_predicts_neither_a_failure_nor_a_switch():
 def test_injected_errors_look_like_the_corpus_own():
     injected, own = errors(sources("tau airline"), 2)
     wrapped, length, short = describe(injected, own[0])
-    assert wrapped == 1 and length < 1.5 * describe(own, own[0])[1] and short > 0.25
+    assert wrapped == 1 and length < 1.5 * describe(own, own[0])[1] and short > 0.9
