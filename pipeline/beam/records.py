@@ -75,7 +75,7 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
     def _learn(self, sample: list[_Line]) -> tuple[Splitter, Material]:
         raws = list(self._raw_records(sample))
         settings = with_splitter(self._settings, [index.SampledRecord(0, *one) for one in raws])
-        entries = (record.entry for record in records_in(raws, settings.reader))
+        entries = (entry for _, raw in raws for entry in settings.reader.entries(raw))
         sources = [entry.source for entry in entries if entry.source]
         return settings.splitter, learn_material([sources], settings.reader)
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-import msgspec
-
 from perturb.pipeline.building.counters import Counters
 from perturb.pipeline.building.folder.claim import LostClaim, release
 from perturb.pipeline.building.folder.handle import BuildHandle
@@ -76,8 +74,6 @@ def _failures(manifest: Manifest, counters: Counters, plan: Plan) -> Iterator[Pe
     )
     if "unknown_dialect" in manifest.rejects and not reader.messages_field:
         rejects += "; --messages-field names an unusual field"
-    if not counts.read:
-        yield PerturbError("the inputs hold no records")
     if not counts.written:
         unmatched, fields = counts.filtered - counts.failed, ", ".join([*manifest.failed_by][:5])
         failed = f"{counts.failed:,} marked as failed (by {fields}), which --include-failed keeps"
@@ -132,8 +128,8 @@ def _manifest(counters: Counters, plan: Plan, recipe: Recipe) -> Manifest:
         rewrites=_rewrites(counters, settings.rewrite) if settings.rewrite else None,
         warnings=[],
     )
-    warnings = [*build_warnings(manifest, counters), *plan.warnings]
-    return msgspec.structs.replace(manifest, warnings=warnings)
+    manifest.warnings.extend([*build_warnings(manifest, counters), *plan.warnings])
+    return manifest
 
 
 def _rewrites(counters: Counters, settings: RewriteSettings) -> Rewrites:

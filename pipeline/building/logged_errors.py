@@ -8,10 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from perturb.pipeline.building.block import records_in
 from perturb.pipeline.building.settings import BuildSettings
-from perturb.pipeline.inputs.containers import read_raw
-from perturb.pipeline.inputs.files import Span
 from perturb.pipeline.redaction.redactor import Redactor, without_credentials
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import argument_values, mentions
@@ -88,13 +85,11 @@ class LoggedErrors(Struct):
 def find_errors(inputs: Sequence[str], settings: BuildSettings) -> LoggedErrors:
     """Failed runs are read too, as they hold the most errors."""
     found, reader = LoggedErrors(), replace(settings.reader, include_failed=True, redactor=None)
-    for file in settings.discover(inputs).files:
-        raws = ((file, raw) for raw in read_raw(Span(file), reader.limits))
-        for entry in (record.entry for record in records_in(raws, reader)):
-            found.rejected += entry.error is not None
-            if entry.source:
-                found.records += 1
-                found.add(entry.source)
+    for entry in reader.entries_in(settings.discover(inputs).files):
+        found.rejected += entry.error is not None
+        if entry.source:
+            found.records += 1
+            found.add(entry.source)
     return found
 
 

@@ -7,8 +7,6 @@ from typing import Any
 from perturb.pipeline.building.planning.material import head_sample, learn_material, make_perturber
 from perturb.pipeline.building.settings import resolve_settings
 from perturb.pipeline.dataset.manifest import has_manifest
-from perturb.pipeline.inputs.containers import read_raw
-from perturb.pipeline.inputs.files import Span
 from perturb.pipeline.live.replay.tasks import LoggedTask, tasks_in
 from perturb.pipeline.storage import Folder
 from perturb.schemas.errors import PerturbError
@@ -34,18 +32,14 @@ def logged_tasks(
     kept: list[tuple[int, str]] = []  # those with the highest hashes are an even sample
     logs: dict[str, Trajectory] = {}
     rejection, failed = None, 0
-    for file in files:
-        for raw in read_raw(Span(file), settings.reader.limits):
-            for entry in settings.reader.entries(raw):
-                rejection, failed = rejection or entry.error, failed + bool(entry.failed_by)
-                if (source := entry.source) and source.source_id not in logs:
-                    if (log := source.original or source.trajectory).tools:
-                        logs[source.source_id] = log
-                        heapq.heappush(
-                            kept, (stable_hash(seed, source.source_id), source.source_id)
-                        )
-                    if len(kept) > most_logs:
-                        del logs[heapq.heappop(kept)[1]]
+    for entry in settings.reader.entries_in(files):
+        rejection, failed = rejection or entry.error, failed + bool(entry.failed_by)
+        if (source := entry.source) and source.source_id not in logs:
+            if (log := source.original or source.trajectory).tools:
+                logs[source.source_id] = log
+                heapq.heappush(kept, (stable_hash(seed, source.source_id), source.source_id))
+            if len(kept) > most_logs:
+                del logs[heapq.heappop(kept)[1]]
     tasks = [task for name, log in logs.items() for task in tasks_in(log, name)]
     if not tasks:
         why = f"; a record was rejected as {rejection}" if rejection else ""

@@ -4,6 +4,8 @@ import codecs
 import json
 import re
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import chain, count, islice, pairwise
 
 from msgspec.structs import replace
@@ -18,13 +20,12 @@ from perturb.pipeline.inputs.files import (
     Span,
 )
 from perturb.pipeline.inputs.json_arrays import opening_of, split_values
-from perturb.pipeline.inputs.parsing import is_json
+from perturb.pipeline.inputs.parsing import decoded, is_json
 from perturb.pipeline.inputs.sheets import layout_of, split_sheet
 from perturb.pipeline.inputs.streams import open_text, reading
 from perturb.pipeline.inputs.tables import ARROW_FILE_MAGIC, split_table
 from perturb.pipeline.inputs.traces import gather_traces
 from perturb.pipeline.storage import THREADS, is_in_bucket, map_files, open_file
-from perturb.schemas import jsontext
 from perturb.schemas.dialects.layouts import is_transcript
 from perturb.schemas.errors import PerturbError
 
@@ -71,7 +72,7 @@ def read_files(
         yield from map_files(begin, batch, urls=(file.url for file in batch))
 
 
-def sniff(file: InputFile) -> tuple[InputFile, bool]:
+def sniff(file: InputFile, limits: Limits) -> tuple[InputFile, bool]:
     """The file with its container, compression and encoding, and whether it looks like data."""
     with reading(file), open_file(file.url) as stored:
         magic = stored.read(len(_LFS_POINTER))
@@ -99,8 +100,14 @@ def sniff(file: InputFile) -> tuple[InputFile, bool]:
     is_sheet = not looks_like_json and not _JSON_NAME.search(file.name)
     if is_sheet and layout_of(text.decode(errors="replace")):
         return replace(file, container="sheet"), True
-    if not looks_like_json or _is_lines(body, bool(array), complete=len(head) < _HEAD):
-        return file, looks_like_json
+    if not looks_like_json:
+        return file, False
+    if len(head) == _HEAD and not array and not re.search(rb"[\r\n]", body.strip(BLANK)):
+        is_lines = _is_long_line(file, body, limits)
+    else:
+        is_lines = _is_lines(body, bool(array))
+    if is_lines:
+        return file, True
     records = body[array.end() :] if array else body
     start, opening = len(head) - len(records), opening_of(records)
     return replace(file, container="values", start=start, opening=opening), True
@@ -111,14 +118,12 @@ def _head(file: InputFile, size: int) -> bytes:
         return stream.read(size)
 
 
-def _is_lines(text: bytes, begins_array: bool, complete: bool) -> bool:
+def _is_lines(text: bytes, begins_array: bool) -> bool:
     lines = [line.rstrip(BLANK) for line in text.split(b"\n") if line.strip(BLANK)]
-    if not lines or b"\r" in lines[0]:
+    if b"\r" in lines[0]:
         return False
     if begins_array:
         return len(lines) > 1 and lines[1] != b"```" and is_json(lines[0])
-    if len(lines) == 1 and not complete:
-        return not _begins_with_whole_value(lines[0])
     if is_json(lines[0]):
         return True
     # The first line may be a broken record among whole ones. A line inside a record that spans
@@ -129,12 +134,19 @@ def _is_lines(text: bytes, begins_array: bool, complete: bool) -> bool:
     )
 
 
-def _begins_with_whole_value(line: bytes) -> bool:
-    try:
-        json.JSONDecoder().raw_decode(line.decode(errors="replace").lstrip())
-    except (ValueError, RecursionError):
+def _is_long_line(file: InputFile, head: bytes, limits: Limits) -> bool:
+    """Whether a first line that is longer than `head` is a line of JSONL.
+
+    Not if it holds several values, or is broken and alone, as it may then hold all the records.
+    """
+    with suppress(ValueError, RecursionError):
+        json.JSONDecoder().raw_decode(head.decode(errors="replace").lstrip())
         return False
-    return True
+    with open_text(file, file.start) as stream:
+        lines = iter(partial(stream.readline, limits.max_record_bytes + 2), b"")
+        filled = (line for line in lines if line.lstrip(BLANK))
+        line = next((line for line in filled if not _PREAMBLE.fullmatch(line)), b"")
+        return len(line) > limits.max_record_bytes or any(filled) or is_json(line)
 
 
 def _split_lines(span: Span, limits: Limits) -> Iterator[RawRecord]:
@@ -157,14 +169,10 @@ def _split_lines(span: Span, limits: Limits) -> Iterator[RawRecord]:
 
 
 def _read_transcript(span: Span, limits: Limits) -> Iterator[RawRecord]:
+    """A text file that is one rendered conversation."""
     with open_text(span.file, span.first_byte) as stream:
         text = stream.read(limits.max_record_bytes + 1)
-    if len(text) > limits.max_record_bytes:
-        yield RawRecord(1, None, len(text), text[: min(KEPT_OF_OVERSIZED, len(text) - 1)])
-        return
-    # Latin-1 keeps each byte as it is, so the parser judges the encoding as for any record.
-    record = jsontext.dumps({"text": text.decode("latin-1")}).encode("latin-1")
-    yield RawRecord(1, None, len(record), record)
+    yield RawRecord(1, None, len(text), lambda: {"text": decoded(text)})
 
 
 # A container is one function from a span to its raw records, listed here and recognised in `sniff`.

@@ -270,7 +270,7 @@ def _examine(item: _Found, limits: Limits) -> InputFile | str:
     modified = modified_of(item.info)
     file = InputFile(url=item.url, name=item.name, size=item.info["size"], modified=modified)
     try:
-        file, looks_like_data = sniff(replace(file, split=item.split))
+        file, looks_like_data = sniff(replace(file, split=item.split), limits)
     except PerturbError:
         if not may_be_data:  # a stray note must not fail the build
             raise

@@ -1,17 +1,18 @@
 """Parses one record, within the limits, forgiving what common writers get wrong."""
 
-import codecs
 import gc
 import json
 import math
 import re
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from perturb.pipeline.inputs.files import BLANK, MB, Limits, RawRecord
 from perturb.schemas import jsontext
 from perturb.schemas.errors import RecordError
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _JOINED = "joined_records_split"
 _PYTHON_LITERAL = re.compile(r"'|(?:True|False|None)\b")
 
@@ -29,7 +30,17 @@ def parse_record(raw: RawRecord, limits: Limits) -> tuple[Any, tuple[str, ...]]:
     return record, repairs
 
 
+def decoded(content: bytes, errors: str = "strict") -> str:
+    try:
+        return content.decode("utf-8-sig", errors)  # `cat` leaves a BOM in the middle of a file
+    except UnicodeDecodeError as error:
+        detail = f"byte {error.start + 1} is not UTF-8; save the file as UTF-8"
+        raise RecordError("bad_encoding", detail) from None
+
+
 def is_json(text: bytes) -> bool:
+    with suppress(ValueError, RecursionError):
+        return bool(msgspec.json.decode(text, type=msgspec.Raw))  # which builds no value
     try:
         return _JOINED not in _parse(text, Limits())[1]
     except RecordError as error:
@@ -53,42 +64,31 @@ def too_deep(limits: Limits) -> RecordError:
 
 
 def _parse(content: bytes, limits: Limits) -> tuple[Any, tuple[str, ...]]:
-    try:
+    with suppress(ValueError):
         return jsontext.loads(content), ()
-    except ValueError:
-        pass
     try:
-        return _parse_leniently(content)
+        return _parse_leniently(decoded(content.strip(BLANK), "surrogatepass").removesuffix(","))
     except RecursionError:
         raise too_deep(limits) from None
+    except json.JSONDecodeError as error:
+        raise RecordError("bad_json", _explain(error)) from None
+    except ValueError:
+        raise RecordError("bad_number", "a number is too large to be read") from None
 
 
-def _parse_leniently(content: bytes) -> tuple[Any, tuple[str, ...]]:
+def _parse_leniently(text: str) -> tuple[Any, tuple[str, ...]]:
     repairs: dict[str, None] = {}
 
     def constant(_: str) -> None:
         repairs["nan_read_as_null"] = None
 
-    try:
-        # Files that were joined with `cat` have a BOM in the middle.
-        text = content.strip(BLANK).removeprefix(codecs.BOM_UTF8).decode(errors="surrogatepass")
-        text = text.removesuffix(",")
-        decoder = json.JSONDecoder(parse_constant=constant, parse_float=_finite)
-        record, *more = _values(text, decoder) or [None]
-        if more:
-            record, repairs[_JOINED] = [record, *more], None
-    except UnicodeDecodeError as error:
-        detail = f"byte {error.start + 1} is not UTF-8; save the file as UTF-8"
-        raise RecordError("bad_encoding", detail) from None
-    except json.JSONDecodeError as error:
-        raise RecordError("bad_json", _explain(error)) from None
-    except ValueError:
-        raise RecordError("bad_number", "a number is too large to be read") from None
+    decoder = json.JSONDecoder(parse_constant=constant, parse_float=_finite)
+    record, *more = _values(text, decoder) or [None]
+    if more:
+        record, repairs[_JOINED] = [record, *more], None
     written = json.dumps(record, ensure_ascii=False)
-    if _SURROGATE.search(written):
-        repairs["half_emoji_replaced"] = None
-        paired = written.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        record = json.loads(paired)
+    if (paired := written.encode("utf-16", "surrogatepass").decode("utf-16", "replace")) != written:
+        record, repairs["half_emoji_replaced"] = json.loads(paired), None
     return record, tuple(repairs)
 
 

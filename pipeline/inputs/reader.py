@@ -1,11 +1,12 @@
 """Decides what becomes of each record: a source for rows, filtered out, or rejected."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from perturb.pipeline.inputs.containers import read_raw
 from perturb.pipeline.inputs.failed_runs import failed_by
 from perturb.pipeline.inputs.fields import (
     FIRST_REQUEST,
@@ -15,7 +16,7 @@ from perturb.pipeline.inputs.fields import (
     look_up,
     matches,
 )
-from perturb.pipeline.inputs.files import Limits, RawRecord
+from perturb.pipeline.inputs.files import InputFile, Limits, RawRecord, Span
 from perturb.pipeline.inputs.parsing import check_depth, parse_record, too_deep
 from perturb.pipeline.redaction.redactor import Redactor
 from perturb.schemas.dialects import read_record, split_document
@@ -76,6 +77,11 @@ class Reader(Struct, frozen=True, kw_only=True):
             if entry.source and self.group_by == SOURCE_ID:
                 entry.fields[SOURCE_ID] = entry.source.source_id
             yield entry
+
+    def entries_in(self, files: Iterable[InputFile]) -> Iterator[Entry]:
+        for file in files:
+            for raw in read_raw(Span(file), self.limits):
+                yield from self.entries(raw)
 
     def rejected(self, entry: Entry, error: RecordError) -> Entry:
         """The entry as a reject that may be stored."""

@@ -1,9 +1,9 @@
 """Finds what the input files have in common: the spans of one trace, or a session and its forks."""
 
-import sqlite3
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
+from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -17,6 +17,8 @@ from perturb.schemas.dialects.traces.base import LogFormat
 from perturb.schemas.errors import PerturbError
 from perturb.schemas.identity import stable_hash
 
+_T = TypeVar("_T")
+
 
 class _Session(Struct):
     """`turns` holds the place of each turn among the events, its hash, and whether it replies."""
@@ -29,18 +31,18 @@ class _Session(Struct):
     turns: list[tuple[int, int, bool]] = field(default_factory=list)
 
 
-class _Groups:
+class Groups(Generic[_T]):
     """Things that are joined to each other, directly or not."""
 
     def __init__(self) -> None:
-        self._above: dict[Hashable, Hashable] = {}
+        self._above: dict[_T, _T] = {}
 
-    def of(self, item: Hashable) -> Hashable:
+    def of(self, item: _T) -> _T:
         while (above := self._above.get(item, item)) != item:
             self._above[item] = item = self._above.get(above, above)
         return item
 
-    def join(self, one: Hashable, other: Hashable) -> None:
+    def join(self, one: _T, other: _T) -> None:
         self._above[self.of(other)] = self.of(one)
 
 
@@ -48,8 +50,8 @@ def with_relatives(files: Sequence[InputFile], limits: Limits) -> list[InputFile
     """The same files, each with what its reader must know of the others."""
 
     def holds_parts(file: InputFile) -> tuple[bool, bool]:
-        with suppress(PerturbError), closing(split_file(Span(file), limits)) as pieces:
-            is_spread, log, _ = examine(file, pieces, limits)
+        with suppress(PerturbError), closing(split_file(Span(file), limits)) as raws:
+            is_spread, log, _ = examine(file, raws, limits)
             return is_spread and not log, bool(log)
         return False, False  # reading it will say what is wrong
 
@@ -69,31 +71,28 @@ def with_relatives(files: Sequence[InputFile], limits: Limits) -> list[InputFile
 
 def _parts(file: InputFile, limits: Limits) -> Iterator[tuple[LogFormat | None, Part]]:
     with closing(split_file(Span(file), limits)) as whole:
-        _, log, pieces = examine(file, whole, limits)
-        yield from ((log, part) for part in parts_of(pieces, log, limits) if part.key is not None)
+        _, log, raws = examine(file, whole, limits)
+        yield from ((log, part) for part in parts_of(raws, log, limits) if part.key is not None)
 
 
 def _sharing_traces(
     files: Sequence[InputFile], exports: list[int], limits: Limits
 ) -> Iterable[list[int]]:
-    groups = _Groups()
+    groups = Groups[int]()
     with sorting() as database:
         database.execute("CREATE TABLE traces (id TEXT, file INTEGER, UNIQUE (id, file))")
         for at in exports:
             # Spans that name no trace are one trace only within their file.
             rows = ((part.key, at) for _, part in _parts(files[at], limits) if part.key)
             database.executemany("INSERT OR IGNORE INTO traces VALUES (?, ?)", rows)
-        for pair in _pairs(database):
+        firsts = "SELECT id, min(file) AS first FROM traces GROUP BY id HAVING count(*) > 1"
+        pairs = f"SELECT DISTINCT first, file FROM ({firsts}) JOIN traces USING (id)"
+        for pair in database.execute(pairs):
             groups.join(*pair)
-    members: dict[Hashable, list[int]] = {}
+    members: dict[int, list[int]] = {}
     for at in exports:
         members.setdefault(groups.of(at), []).append(at)
     return members.values()
-
-
-def _pairs(database: sqlite3.Connection) -> Iterable[tuple[int, int]]:
-    firsts = "SELECT id, min(file) AS first FROM traces GROUP BY id HAVING count(*) > 1"
-    return database.execute(f"SELECT DISTINCT first, file FROM ({firsts}) JOIN traces USING (id)")
 
 
 def _sessions(files: Sequence[InputFile], at: int, limits: Limits) -> Iterator[_Session]:
@@ -114,7 +113,7 @@ def _sessions(files: Sequence[InputFile], at: int, limits: Limits) -> Iterator[_
 
 def _forks(sessions: list[_Session]) -> Iterator[tuple[_Session, Fork]]:
     """A turn is learned in the eldest session that has it, and all take that one's root."""
-    groups, replies = _Groups(), {one.first_reply: one for one in sessions}
+    groups, replies = Groups[str](), {one.first_reply: one for one in sessions}
     parents = {one.id: one.parents[0] for one in sessions if one.id and one.parents}
 
     def name(session: _Session) -> str:
@@ -132,8 +131,8 @@ def _forks(sessions: list[_Session]) -> Iterator[tuple[_Session, Fork]]:
         copies = (replies.get(f"reply {digest}") for _, digest, _ in session.turns)
         for other in (*session.parents, *map(name, filter(None, copies))):
             groups.join(name(session), other)
-    roots: dict[Hashable, str] = {}
-    seen: dict[Hashable, set[int]] = {}
+    roots: dict[str, str] = {}
+    seen: dict[str, set[int]] = {}
     for session in sorted(sessions, key=lambda one: (len(line(one)), len(one.turns))):
         family = groups.of(name(session))
         root, known = roots.setdefault(family, line(session)[-1]), seen.setdefault(family, set())

@@ -20,7 +20,7 @@ def load_tool_list(location: Location) -> tuple[Tool, ...]:
     if not place.is_file():
         raise UsageError(f"--tools: {place.label} is not a file")
     try:
-        file, _ = sniff(InputFile(url=place.url, name=place.label, size=0))
+        file, _ = sniff(InputFile(url=place.url, name=place.label, size=0), Limits())
         tools = _read(file, None, Limits())
     except PerturbError as error:
         raise UsageError(f"--tools: {place.label}: {error}") from None

@@ -19,7 +19,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -174,17 +174,13 @@ def _with_copy(file: InputFile) -> InputFile:
     """The copy takes at most half of the free space. Without it, workers unpack and skip."""
     path, size, has_room = Path(scratch(), uuid.uuid4().hex), 0, True
     room = shutil.disk_usage(path.parent).free // 2
-    try:
-        with open_text(file) as text:
-            while block := text.read(4 * MB):
-                size += len(block)
-                has_room = has_room and size <= room and _appended(path, block)
-    except BaseException:
-        has_room = False
-        raise
-    finally:
-        if not has_room:
-            path.unlink(missing_ok=True)
+    with open_text(file) as text, ExitStack() as unless_whole:
+        unless_whole.callback(path.unlink, missing_ok=True)
+        while block := text.read(4 * MB):
+            size += len(block)
+            has_room = has_room and size <= room and _appended(path, block)
+        if has_room:
+            unless_whole.pop_all()
     return replace(file, text_size=size, copy=str(path) if has_room else None)
 
 

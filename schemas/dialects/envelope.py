@@ -5,7 +5,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
-from perturb.schemas.dialects.base import Draft, Envelope, Record, other_fields, unsupported
+from perturb.schemas.dialects.base import (
+    Draft,
+    Envelope,
+    Record,
+    as_objects,
+    other_fields,
+    unsupported,
+)
 from perturb.schemas.dialects.content import read_text
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message
@@ -115,6 +122,10 @@ def dialogue(envelope: Envelope) -> list[Any]:
         name = next((key for key in _TURN_FIELDS if key in envelope.body), _TURN_FIELDS[0])
         raise RecordError("bad_messages", f"{name!r} is not a list")
     return envelope.turns
+
+
+def turn_objects(envelope: Envelope) -> list[Record]:
+    return as_objects(dialogue(envelope), "the dialogue")
 
 
 def begin(envelope: Envelope, *used: str, reply: str | None = None) -> Draft:

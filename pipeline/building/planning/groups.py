@@ -20,6 +20,7 @@ from perturb.pipeline.building.unseen_ids import ids_in
 from perturb.pipeline.inputs.fields import SOURCE_ID, run_fields
 from perturb.pipeline.inputs.files import MB, InputFile
 from perturb.pipeline.inputs.reader import Entry
+from perturb.pipeline.inputs.relatives import Groups
 from perturb.schemas.analysis.evidence import value_tokens
 from perturb.schemas.analysis.purpose import is_known_write
 from perturb.schemas.model import Message, Tool
@@ -171,14 +172,8 @@ def _linked(
     splitter: Splitter, tasks: Sequence[str], seen: Sequence[Seen], groups: Sequence[int]
 ) -> dict[int, int]:
     """Maps each group to one that stands for all that share an id, a request or a write."""
-    parents, sizes = {group: group for group in groups}, Counter(groups)
+    linked, sizes = Groups[int](), Counter(groups)
     largest = max(splitter.test_size * len(seen), min(len(seen) / 2, _ALWAYS_LINKED))
-
-    def root(group: int) -> int:
-        while parents[group] != group:
-            parents[group] = group = parents[parents[group]]
-        return group
-
     sharing = defaultdict[object, list[int]](list)
     for one, group in zip(seen, groups, strict=True):
         if splitter.group_by in one.entry.fields:
@@ -191,11 +186,11 @@ def _linked(
             sharing[link].append(group)
     for first, *others in sharing.values():
         for group in others if len(others) < largest else ():  # more are a category
-            old, new = root(first), root(group)
+            old, new = linked.of(first), linked.of(group)
             if old != new and sizes[old] + sizes[new] <= largest:
-                parents[new] = old
+                linked.join(old, new)
                 sizes[old] += sizes[new]
-    return {group: root(group) for group in parents}
+    return {group: linked.of(group) for group in groups}
 
 
 def _writes(entry: Entry) -> Iterator[str]:

@@ -3,17 +3,10 @@
 from typing import Any
 
 from perturb.schemas import jsontext
-from perturb.schemas.dialects.base import (
-    Draft,
-    Envelope,
-    Layout,
-    Record,
-    as_objects,
-    as_text,
-)
+from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, as_text
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
-from perturb.schemas.dialects.envelope import begin, dialogue
+from perturb.schemas.dialects.envelope import begin, turn_objects
 from perturb.schemas.dialects.gaps import unreadable
 from perturb.schemas.dialects.layouts.chat import add_messages, read_role, read_weight
 from perturb.schemas.errors import RecordError
@@ -34,7 +27,7 @@ def _is_reply(response: Any) -> bool:
 def _read(envelope: Envelope) -> Draft:
     draft = begin(envelope, reply="content")
     draft.itemised = True
-    turns = as_objects(dialogue(envelope), "the dialogue")
+    turns = turn_objects(envelope)
     if _is_reply(envelope.response):
         turns = [*turns, {"role": "assistant", "content": envelope.response["content"]}]
     for turn in turns:

@@ -13,7 +13,7 @@ from perturb.schemas.dialects.base import (
     other_fields,
 )
 from perturb.schemas.dialects.content import json_text
-from perturb.schemas.dialects.envelope import dialogue, locate, with_body
+from perturb.schemas.dialects.envelope import locate, turn_objects, with_body
 from perturb.schemas.dialects.layouts import blocks
 from perturb.schemas.errors import RecordError
 
@@ -35,9 +35,7 @@ def _read(envelope: Envelope) -> Draft:
     if envelope.record.get("schemaType") == _LOG:
         envelope = _logged(envelope.record)
     body, response = envelope.body, envelope.response
-    turns = [
-        _turn(turn.get("role"), turn) for turn in as_objects(dialogue(envelope), "the dialogue")
-    ]
+    turns = [_turn(turn.get("role"), turn) for turn in turn_objects(envelope)]
     # InvokeModel logs the model's own response, and Claude's is one message.
     if reply := dig(response, "output", "message") or (dig(response, "role") and response):
         reason = response.get("stopReason") or response.get("stop_reason")

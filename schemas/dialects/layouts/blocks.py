@@ -1,10 +1,11 @@
 """What the layouts with typed parts share: each respells its parts as Anthropic's blocks."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
-from perturb.schemas.dialects.base import Draft, Envelope, Record
+from perturb.schemas.dialects.base import Draft, Envelope, Record, as_objects
 from perturb.schemas.dialects.cut_replies import read_uncut
 from perturb.schemas.dialects.gaps import unreadable
 from perturb.schemas.dialects.layouts.anthropic import ANTHROPIC
@@ -14,6 +15,13 @@ def read_turns(envelope: Envelope, turns: list[Record]) -> Draft:
     """Reads the record with `turns` in place of its own turns and its response."""
     key = envelope.key or "messages"
     return read_uncut(ANTHROPIC, replace(envelope, key=key, turns=turns, response=None))
+
+
+def respelt(content: Any, what: str, respell: Callable[[Record], list[Record]]) -> list[Record]:
+    """The blocks of a message's content, which is a list of parts or a text."""
+    if not isinstance(content, list):
+        return text(content)
+    return [block for part in as_objects(content, what) for block in respell(part)]
 
 
 def turn(role: Any, blocks: list[Record], finish_reason: Any = None) -> Record:

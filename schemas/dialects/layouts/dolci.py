@@ -4,8 +4,8 @@ import re
 
 from msgspec.structs import replace
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, as_objects, other_fields
-from perturb.schemas.dialects.envelope import begin, dialogue
+from perturb.schemas.dialects.base import Draft, Envelope, Layout, other_fields
+from perturb.schemas.dialects.envelope import begin, turn_objects
 from perturb.schemas.dialects.layouts.chat import read_message
 from perturb.schemas.dialects.markups.prompts import without
 from perturb.schemas.dialects.markups.results import unfold_results
@@ -23,7 +23,7 @@ def _matches(envelope: Envelope) -> bool:
 
 def _read(envelope: Envelope) -> Draft:
     draft = begin(envelope)
-    for turn in as_objects(dialogue(envelope), "the dialogue"):
+    for turn in turn_objects(envelope):
         draft.declare(turn.get("functions"))
         role = str(turn.get("role")).lower().replace("environment", "tool")
         plain = {"content": None} | other_fields(turn, "functions", "function_calls")

@@ -12,7 +12,7 @@ from perturb.schemas.dialects.base import (
     dig,
     first_present,
 )
-from perturb.schemas.dialects.envelope import dialogue
+from perturb.schemas.dialects.envelope import turn_objects
 from perturb.schemas.dialects.layouts import blocks
 
 _CALLS = ("tool_call", "server_tool_call")
@@ -33,7 +33,7 @@ def _matches(envelope: Envelope) -> bool:
 
 def _read(envelope: Envelope) -> Draft:
     turns = []
-    for message in as_objects(dialogue(envelope), "the dialogue"):
+    for message in turn_objects(envelope):
         if message.get("parts") is not None:
             parts = as_objects(message["parts"], "'parts'")
             content = [block for part in parts for block in _blocks(part)]

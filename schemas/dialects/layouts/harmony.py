@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, dig
+from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, dig
 from perturb.schemas.dialects.content import optional_text, read_text
-from perturb.schemas.dialects.envelope import begin, dialogue
+from perturb.schemas.dialects.envelope import begin, turn_objects
 from perturb.schemas.dialects.markups import harmony
 from perturb.schemas.model import Message
 
@@ -27,7 +27,7 @@ def _read(envelope: Envelope) -> Draft:
     if envelope.key is None:
         draft.messages += harmony.read_rendered(read_text(envelope.record.get("text")), draft)
         return draft
-    for turn in as_objects(dialogue(envelope), "the dialogue"):
+    for turn in turn_objects(envelope):
         draft.messages += _messages(turn, draft)
     return draft
 

@@ -1,14 +1,7 @@
 """Inspect's chat messages, whose calls give the tool's name as `function`."""
 
-from perturb.schemas.dialects.base import (
-    Draft,
-    Envelope,
-    Layout,
-    Record,
-    as_objects,
-    dig,
-)
-from perturb.schemas.dialects.envelope import dialogue
+from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, dig
+from perturb.schemas.dialects.envelope import turn_objects
 from perturb.schemas.dialects.layouts import blocks
 
 
@@ -22,16 +15,11 @@ def _matches(envelope: Envelope) -> bool:
 
 
 def _read(envelope: Envelope) -> Draft:
-    turns = [_turn(message) for message in as_objects(dialogue(envelope), "the dialogue")]
-    return blocks.read_turns(envelope, turns)
+    return blocks.read_turns(envelope, [_turn(message) for message in turn_objects(envelope)])
 
 
 def _turn(message: Record) -> Record:
-    given = message.get("content")
-    if isinstance(given, list):
-        content = [new for part in as_objects(given, "'content'") for new in _blocks(part)]
-    else:
-        content = blocks.text(given)
+    content = blocks.respelt(message.get("content"), "'content'", _blocks)
     if str(message.get("role")).lower() == "tool":
         error = dig(message, "error", "message") or message.get("tool_error")
         content = blocks.result(message.get("tool_call_id"), error or content, bool(error))

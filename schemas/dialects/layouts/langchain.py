@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_object, as_objects
-from perturb.schemas.dialects.envelope import begin, dialogue, first_turn_has
+from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_object
+from perturb.schemas.dialects.envelope import begin, first_turn_has, turn_objects
 from perturb.schemas.dialects.layouts.chat import read_message
 from perturb.schemas.errors import RecordError
 
@@ -17,7 +17,7 @@ def _matches(envelope: Envelope) -> bool:
 
 def _read(envelope: Envelope) -> Draft:
     draft = begin(envelope)
-    for turn in as_objects(dialogue(envelope), "the dialogue"):
+    for turn in turn_objects(envelope):
         draft.messages.append(read_message(_as_chat(turn), draft.repairs))
     return draft
 

@@ -7,12 +7,11 @@ from perturb.schemas.dialects.base import (
     Envelope,
     Layout,
     Record,
-    as_objects,
     as_text,
     unsupported,
 )
 from perturb.schemas.dialects.calls import read_calls
-from perturb.schemas.dialects.envelope import begin, dialogue
+from perturb.schemas.dialects.envelope import begin, turn_objects
 from perturb.schemas.dialects.layouts.chat import read_message
 from perturb.schemas.dialects.markups.results import unfold_results
 from perturb.schemas.errors import RecordError
@@ -25,7 +24,7 @@ def _matches(envelope: Envelope) -> bool:
 
 def _read(envelope: Envelope) -> Draft:
     draft = begin(envelope)
-    for turn in as_objects(dialogue(envelope), "the dialogue"):
+    for turn in turn_objects(envelope):
         draft.messages += _read_turn(turn, draft)
     unfold_results(draft, single=True)
     return draft

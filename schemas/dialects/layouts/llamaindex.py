@@ -12,7 +12,7 @@ from perturb.schemas.dialects.base import (
     dig,
     first_present,
 )
-from perturb.schemas.dialects.envelope import dialogue, first_turn_has
+from perturb.schemas.dialects.envelope import first_turn_has, turn_objects
 from perturb.schemas.dialects.layouts import blocks
 
 
@@ -33,18 +33,15 @@ def _matches(envelope: Envelope) -> bool:
 
 
 def _read(envelope: Envelope) -> Draft:
-    turns = [_turn(message) for message in as_objects(dialogue(envelope), "the dialogue")]
-    return blocks.read_turns(envelope, turns)
+    return blocks.read_turns(envelope, [_turn(message) for message in turn_objects(envelope)])
 
 
 def _turn(message: Record) -> Record:
     role = str(message.get("role")).lower().removeprefix("messagerole.")
     extra = message | as_object(message.get("additional_kwargs") or {}, "'additional_kwargs'")
     given = message.get("blocks") or message.get("content")
-    if isinstance(given, list):
-        content = [new for block in as_objects(given, "'blocks'") for new in _blocks(block)]
-    else:
-        content = blocks.text(given or extra.get("refusal"))
+    given = given if given or isinstance(given, list) else extra.get("refusal")
+    content = blocks.respelt(given, "'blocks'", _blocks)
     if role in ("tool", "function"):
         return blocks.turn("tool", blocks.result(dig(extra, "tool_call_id"), content))
     turn = blocks.turn("assistant" if role == "chatbot" else role, content)

@@ -2,16 +2,9 @@
 
 from typing import Any
 
-from perturb.schemas.dialects.base import (
-    Draft,
-    Envelope,
-    Layout,
-    Record,
-    as_objects,
-    dig,
-)
+from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, dig
 from perturb.schemas.dialects.content import json_text, read_text
-from perturb.schemas.dialects.envelope import dialogue, with_body
+from perturb.schemas.dialects.envelope import turn_objects, with_body
 from perturb.schemas.dialects.layouts import blocks
 
 
@@ -20,7 +13,7 @@ def _matches(envelope: Envelope) -> bool:
 
 
 def _read(envelope: Envelope) -> Draft:
-    messages = as_objects(dialogue(envelope), "the dialogue")
+    messages = turn_objects(envelope)
     prompts, turns = [], []
     for message in messages:
         content = []

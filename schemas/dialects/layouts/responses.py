@@ -2,14 +2,7 @@
 
 from typing import Any
 
-from perturb.schemas.dialects.base import (
-    Draft,
-    Envelope,
-    Layout,
-    Record,
-    as_objects,
-    first_present,
-)
+from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, first_present
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
 from perturb.schemas.dialects.envelope import begin, dialogue

@@ -13,7 +13,7 @@ from perturb.schemas.dialects.base import (
     first_present,
     other_fields,
 )
-from perturb.schemas.dialects.envelope import dialogue, locate
+from perturb.schemas.dialects.envelope import locate, turn_objects
 from perturb.schemas.dialects.layouts import blocks
 
 _FAILURES = ("error-text", "error-json", "execution-denied")
@@ -51,7 +51,7 @@ def _read(envelope: Envelope) -> Draft:
     record = envelope.record
     if result := _result(record):
         envelope = locate(_as_chat(record, result))
-    messages = as_objects(dialogue(envelope), "the dialogue")
+    messages = turn_objects(envelope)
     turns = [turn for message in messages for turn in _turns(message)]
     if result and turns:
         turns[-1] = {**turns[-1], "finish_reason": result.get("finishReason")}

@@ -71,11 +71,9 @@ def _read(record: Record) -> Operation:
     is_model = record["type"] == "GENERATION" or operation.kind == "model"
     model = first_present(record, *_MODELS)
     if record["type"] == "TOOL" or operation.kind == "tool":
-        operation.kind, operation.name = (
-            "tool",
-            operation.name or name.removeprefix("execute_tool "),
-        )
-        operation.request, operation.response = given, _either(returned, operation.response)
+        operation.kind, operation.request = "tool", given
+        operation.name = operation.name or name.removeprefix("execute_tool ")
+        operation.response = operation.response if returned is None else returned
     elif is_model and "embed" not in f"{name} {model}".lower():
         is_run = _WHOLE_RUN.search(str(attributes.get("ai.operationId") or name))
         operation.kind = "agent" if is_run else "model"
@@ -104,10 +102,6 @@ def _read_run(operation: Operation, given: Any, returned: Any) -> None:
         operation.kind, operation.request = "agent", messages
     elif dig(given, 0, "parts") and dig(returned, 0, "parts"):
         operation.kind, operation.request, operation.response = "agent", given, returned
-
-
-def _either(first: Any, second: Any) -> Any:
-    return second if first is None else first
 
 
 def _stored(value: Any) -> Any:

@@ -52,7 +52,7 @@ def _tiny_chunks(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
 def stored(folder: Path, text: str | bytes) -> InputFile:
     path = folder / "input.json"
     path.write_bytes(text.encode() if isinstance(text, str) else text)
-    return sniff(InputFile(url=str(path), name=path.name, size=0))[0]
+    return sniff(InputFile(url=str(path), name=path.name, size=0), Limits())[0]
 
 
 def outcome(raw: RawRecord, limits: Limits) -> object:
@@ -153,6 +153,30 @@ def test_a_broken_object_around_many_records_is_not_one_reject(tmp_path):
     assert outcomes(stored(tmp_path, alone.replace("HERE", '"'))) == ["bad_json"]
     with pytest.raises(PerturbError, match="broken in record 1"):
         outcomes(stored(tmp_path, wrapped.replace("HERE", '"')))
+
+
+@pytest.mark.parametrize("frame", ["%s", "\n%s\n\n", "\ufeff%s\r\n"])
+@pytest.mark.parametrize("damage", ['"b', 'b"', '"b"}', '"b"]}]}', '["b"', "CUT"])
+def test_a_long_broken_line_around_all_records_fails_the_reading(tmp_path, frame, damage):
+    good = {"messages": ["x" * 100_000]}
+    line = json.dumps({"data": [good, good, good, {"messages": ["HERE"]}, good]})
+    assert outcomes(stored(tmp_path, frame % line)) == [json.loads(line)]
+    broken = line.replace('"HERE"', damage).partition("CUT")[0]
+    with pytest.raises(PerturbError, match=r"broken in record \d, near byte 300,\d+,"):
+        outcomes(stored(tmp_path, frame % broken))
+
+
+def test_a_long_broken_dialogue_costs_only_itself(tmp_path):
+    broken = json.dumps({"messages": ["x" * 300_000]})[:-3]
+    assert outcomes(stored(tmp_path, broken)) == ["bad_json"]
+    assert outcomes(stored(tmp_path, broken + '\n{"a": 1}')) == ["bad_json", {"a": 1}]
+
+
+def test_a_transcript_must_be_utf8_and_within_the_limit(tmp_path):
+    text = "Question: Caf\u00e9?\nAction: search[x]\n"
+    assert outcomes(stored(tmp_path, text)) == [{"text": text}]
+    assert outcomes(stored(tmp_path, text.encode("cp1252"))) == ["bad_encoding"]
+    assert outcomes(stored(tmp_path, text), Limits(max_record_mb=1e-5)) == ["record_too_large"]
 
 
 @pytest.mark.parametrize("length", [8, 50])
