@@ -21,7 +21,7 @@ from perturb.pipeline.inputs.parsing import check_depth, parse_record, too_deep
 from perturb.pipeline.redaction.redactor import Redactor
 from perturb.schemas.dialects import read_record, split_document
 from perturb.schemas.dialects.base import dig
-from perturb.schemas.dialects.credentials import without_credentials
+from perturb.schemas.dialects.credentials import without_credential_fields
 from perturb.schemas.dialects.envelope import locate
 from perturb.schemas.dialects.traces import Conversation
 from perturb.schemas.errors import RecordError
@@ -88,7 +88,7 @@ class Reader(Struct, frozen=True, kw_only=True):
         record, detail = entry.record, error.detail
         if self.redactor:
             try:
-                record, detail = self.redactor.redacted((without_credentials(record), detail))
+                record, detail = self.redactor.redacted((without_credential_fields(record), detail))
                 is_changed = record != entry.record
             except RecursionError:
                 record, is_changed = None, True

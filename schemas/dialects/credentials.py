@@ -14,17 +14,17 @@ _SECRET_HEADER = re.compile(
 )
 
 
-def without_credentials(value: Any, is_header: bool = False) -> Any:
+def without_credential_fields(value: Any, is_header: bool = False) -> Any:
     """Headers may be an object, a list of pairs or lines, or text that holds any of these."""
     if isinstance(value, dict):
         return {
-            key: without_credentials(item, _holds_headers(key))
+            key: without_credential_fields(item, _holds_headers(key))
             for key, item in value.items()
             if not _is_credential(key, is_header)
         }
     if isinstance(value, list):
         kept = (item for item in value if not (is_header and _SECRET_HEADER.search(str(item))))
-        return [without_credentials(item) for item in kept]
+        return [without_credential_fields(item) for item in kept]
     return None if is_header and isinstance(value, str) and _SECRET_HEADER.search(value) else value
 
 

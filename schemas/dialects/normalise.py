@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perturb.schemas.call_ids import counter_ids, lookalike_id
 from perturb.schemas.dialects.base import Draft, unsupported
-from perturb.schemas.dialects.credentials import without_credentials
+from perturb.schemas.dialects.credentials import without_credential_fields
 from perturb.schemas.dialects.tools.definitions import infer_tool
 from perturb.schemas.errors import RecordError
 from perturb.schemas.identity import source_id
@@ -42,7 +42,7 @@ def normalise(draft: Draft, dialect: str, supplied: Sequence[Tool] = ()) -> Sour
     return Source(
         trajectory=Trajectory(messages, tools),
         source_id=identity,
-        metadata=without_credentials(draft.metadata),
+        metadata=without_credential_fields(draft.metadata),
         repairs=tuple(repairs),
         dialect=dialect,
     )

@@ -13,8 +13,8 @@ from perturb.schemas.dialects.cut_replies import CUT
 from perturb.schemas.dialects.gaps import marked_gap
 from perturb.schemas.dialects.traces.agents import ModelCall, join_calls
 from perturb.schemas.dialects.traces.base import FAILED, Operation, fields_of, known
-from perturb.schemas.dialects.traces.outputs import add_last_results, from_outputs
 from perturb.schemas.dialects.traces.payloads import has_broken_off, read_request, read_response
+from perturb.schemas.dialects.traces.tool_spans import add_last_results, from_outputs
 from perturb.schemas.errors import RecordError
 
 _DEEPEST_ANCESTOR = 50
