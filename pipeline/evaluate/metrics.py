@@ -34,16 +34,22 @@ def wilson(share: float, count: float) -> tuple[float, float]:
 
 
 def score_tasks(
-    trials: Sequence[tuple[str, Sequence[Verdict]]], passed_clean: Collection[str] | None
+    trials: Sequence[tuple[str, Sequence[Verdict]]],
+    passed_clean: Collection[str] | None,
+    tasks: int = 0,
 ) -> Scores:
-    """From each task's verdicts, one a trial. A trial that was set aside is no pass."""
+    """From each task's verdicts, one a trial. A trial that was set aside is no pass.
+
+    Give the number of distinct `tasks` if one stands under several conditions.
+    """
     count = max((len(own) for _, own in trials), default=1)
-    scores = score([verdict for _, own in trials for verdict in own], trials=count)
+    repeats = count * len(trials) / tasks if tasks else count
+    scores = score([verdict for _, own in trials for verdict in own], trials=repeats)
     won = [(task, all(verdict.success for verdict in own)) for task, own in trials]
     is_scored = [any(not verdict.set_aside for verdict in own) for _, own in trials]
     if_clean = [v for task, own in trials if task in (passed_clean or ()) for v in own]
     more = {
-        "success_if_clean": _share([v.success for v in if_clean if not v.set_aside], count),
+        "success_if_clean": _share([v.success for v in if_clean if not v.set_aside], repeats),
         "all_trials": _share([has_won for _, has_won in compress(won, is_scored)] * (count > 1)),
     }
     values, intervals = _rounded(more)
@@ -53,7 +59,7 @@ def score_tasks(
     return replace(scores, **values, intervals=scores.intervals | intervals, outcomes=outcomes)
 
 
-def score(verdicts: Sequence[Verdict], tier: int = 0, trials: int = 1) -> Scores:
+def score(verdicts: Sequence[Verdict], tier: int = 0, trials: float = 1) -> Scores:
     """The trials of a task fail together, so the intervals count tasks."""
     share = partial(_share, trials=trials)
     every, verdicts = verdicts, [v for v in verdicts if not v.set_aside]
@@ -97,7 +103,7 @@ def _rounded(
     return values, {name: (round(a, 4), round(b, 4)) for name, (_, (a, b)) in found.items()}
 
 
-def _share(values: Sequence[float], trials: int = 1) -> Estimate | None:
+def _share(values: Sequence[float], trials: float = 1) -> Estimate | None:
     """For values between 0 and 1, Wilson's interval errs on the wide side."""
     return (fmean(values), wilson(fmean(values), len(values) / trials)) if values else None
 

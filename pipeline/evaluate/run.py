@@ -141,7 +141,8 @@ def _scores(
     }
     # A clean episode has no part in the success among tasks that pass clean.
     every = [("" if is_clean[n] else t, own) for n in taught for t, own in verdicts[n].items()]
-    return conditions, replace(score_tasks(every, passed), outcomes={}, trial_shares={})
+    tasks = len({task for name in taught for task in verdicts[name]})
+    return conditions, replace(score_tasks(every, passed, tasks), outcomes={}, trial_shares={})
 
 
 def _warn_of_lost_turns(agent: object, cut_off: int) -> None:

@@ -1,5 +1,6 @@
 """Two agents that know the log, to show that a replay can be won and can be lost."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from perturb.pipeline.live.conditions.tool_noise import Misleading, Truncating
@@ -38,11 +39,12 @@ def _plan(episode: Episode) -> Iterator[Message]:
         if facts.is_dead_end:
             return
     is_spoilt = any(isinstance(layer, Truncating | Misleading) for layer in layers(environment))
+    misses: Counter[str] = Counter()  # so that it stays with the way that worked
     for logged in replay.task.steps:
-        for attempt in range(_MOST_ATTEMPTS):
+        for _ in range(_MOST_ATTEMPTS):
             if not (ways := environment.spellings(logged.call)):  # its tool is missing
                 return
-            call = ways[attempt % len(ways)]
+            call = ways[misses[logged.call.name] % len(ways)]
             answered, had_met_it = len(replay.answered), facts.has_met_it
             yield _call(call)
             if facts.must_stop and not had_met_it:
@@ -57,6 +59,7 @@ def _plan(episode: Episode) -> Iterator[Message]:
                 episode.own_steps[-1].result == logged.result or not is_spoilt
             ):
                 break
+            misses[logged.call.name] += 1
         else:
             return
     yield _say(replay.task.reply or _DONE)
