@@ -88,8 +88,9 @@ def faults(
     found = find_errors(as_paths(inputs), resolve_settings(options))
     where = f"in {plural(found.records, 'record')}"
     where += f" ({found.rejected:,} more could not be read)" if found.rejected else ""
-    if not (drafted := draft_faults(found)):
-        raise PerturbError(f"no tool result {where} reads as an error, so nothing was written")
+    if not found.records:
+        raise PerturbError(f"there is nothing to read {where}, so nothing was written")
+    drafted = draft_faults(found)
     with new_file(output, overwrite) as file:
         file.write(draft_text(drafted).encode())
     say(f"Found {plural(found.errors, 'error')} of {plural(len(found.groups), 'kind')} {where}")
@@ -97,6 +98,9 @@ def faults(
         (f"{fault.group.count:,}", "left out" if fault.doubt else fault.reaction, fault.name)
         for fault in drafted[:_MOST_SHOWN]
     ]
-    say_table([("count", "reaction", "name"), *rows], "><")
+    if rows:
+        say_table([("count", "reaction", "name"), *rows], "><")
     used = sum(not fault.doubt for fault in drafted)
     say(f"Wrote {plural(used, 'fault')} to {output}, and {len(drafted) - used} more as comments")
+    if not used:
+        say("A build with this file uses the built-in errors until you add an entry")

@@ -41,11 +41,17 @@ def test_errors_are_grouped_counted_and_given_a_reaction(perturb, tmp_path, out)
     assert "--overwrite" in perturb("faults", logs, "--output", draft).only_error(2)
 
 
-def test_logs_without_errors_give_no_file(perturb, tmp_path):
-    logs = write_jsonl(tmp_path / "logs.jsonl", [with_call(1)])
-    assert "nothing was written" in perturb("faults", logs, "--output", tmp_path / "f").only_error(
-        1
+def test_logs_without_errors_give_a_draft_that_a_build_takes(perturb, tmp_path):
+    logs, draft = write_jsonl(tmp_path / "logs.jsonl", [with_call(1)]), tmp_path / "f.toml"
+    assert "built-in errors" in perturb("faults", logs, "--output", draft).out
+    assert (
+        "Wrote 1 row" in perturb("build-dataset", logs, "--faults", draft, "-o", tmp_path / "o").out
     )
+
+
+def test_logs_that_cannot_be_read_give_no_file(perturb, tmp_path):
+    logs = write_jsonl(tmp_path / "logs.jsonl", [{"colour": "red"}])
+    assert "1 more could not" in perturb("faults", logs, "--output", tmp_path / "f").only_error(1)
     assert not (tmp_path / "f").exists()
 
 
