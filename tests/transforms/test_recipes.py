@@ -92,19 +92,18 @@ def test_a_contrast_pair_shares_its_prefix_and_envelope():
 
 
 def test_own_wording_and_lexicon_are_loaded_from_files_and_stay_text(tmp_path):
-    causes = ["shut_down", "backend_removed"]
-    line = '{tool} [[gone|lost]]: {\\"a\\": {0.__class__}}'
-    (tmp_path / "logs.toml").write_text(
-        "".join(f'[en."error.{cause}"]\ntrain.logs = ["{line}"]\n' for cause in causes)
-    )
+    line = 'Hi [[there|all]]: {\\"a\\": {0.__class__}}.'
+    (tmp_path / "chat.toml").write_text(f'[en."user.chatter"]\ntrain.own = ["{line}"]\n')
     (tmp_path / "words.toml").write_text('[verbs]\nget = { train = ["summon"] }\n')
     (tmp_path / "own.toml").write_text(
-        'wording = ["logs.toml"]\nlexicon = "words.toml"\nlanguage.own_wording_only = true\n'
-        'steps.sequence = ["error_fallback", { transform = "rename_tools", level = 1 }]\n'
+        'wording = ["chat.toml"]\nlexicon = "words.toml"\nlanguage.own_wording_only = true\n'
+        'steps.sequence = [{ transform = "redundant_request", level = 3 }, '
+        '{ transform = "rename_tools", level = 1 }]\n'
     )
     drawn = rows(Recipe.from_dict(load_recipe(tmp_path / "own.toml").to_dict()))
-    errors = [row.messages[row.perturbations[0].position].content for row in drawn]
-    assert all(re.search(r"(gone|lost): \{.+\{0\.__class__\}\}", error) for error in errors)
+    said = [row.messages[row.perturbations[0].position].content for row in drawn]
+    own = [text for text in said if re.search(r'Hi (there|all): \{"a": \{0\.__class__\}\}', text)]
+    assert len(own) > 0.75 * len(said)  # a user who introduces themselves gets no small talk
     assert any("summon_order" in row.tools_by_name for row in drawn)
 
 
