@@ -45,10 +45,10 @@ def print_summary(manifest: Manifest, output: str) -> None:
     say(f"Wrote {plural(manifest.counts.written, 'row')} to {output} ({splits})")
     say()
     say_table(_overview(manifest), "<")
-    if tried := {name: c for name, c in manifest.transforms.items() if c.draws or c.rows}:
+    if any(counts.draws or counts.rows for counts in manifest.transforms.values()):
         say()
         head = ("transform", "rows", "draws", "failed", "most often skipped because")
-        ranked = sorted(tried.items(), key=lambda item: -item[1].rows)
+        ranked = sorted(manifest.transforms.items(), key=lambda item: -item[1].rows)
         say_table([head, *(_transform_row(*item) for item in ranked)], "<>>>")
     if manifest.rejects:
         say()

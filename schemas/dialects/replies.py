@@ -26,6 +26,8 @@ def clean_replies(draft: Draft) -> None:
         # A template may have opened the tag in the prompt.
         is_opened = "<think>" not in text and "</think>\n" in text
         reasoning, rest = split_reasoning(f"<think>{text}" if is_opened else text)
+        if is_opened and kept and reasoning and reasoning.strip() != kept.strip():
+            kept = reasoning = f"{kept}\n\n{reasoning}"  # a user sees only what follows the tag
         if reasoning is not None and (kept is None or reasoning.strip() in ("", kept.strip())):
             text, kept = rest, kept or (reasoning if reasoning.strip() else None)
             draft.repairs.add("reasoning_lifted_from_text")

@@ -122,3 +122,12 @@ def test_masked_names_can_be_kept_from_rows_with_a_policy():
     short, long = (one_call(GET_ORDER, {"order_id": "A1"}, "Be kind. " * n) for n in (1, 80))
     assert not isinstance(apply("rename_tools", short, **options), Skip)
     assert isinstance(apply("rename_tools", long, **options), Skip)
+
+
+def test_a_parameter_that_a_result_quotes_keeps_its_name():
+    def source(said):
+        turns = [user("Where is A1?"), call("get_order", order_id="A1"), result(said), agent("Ok.")]
+        return dialogue(turns, [GET_ORDER])
+
+    assert draws("rename_parameters", source("It is packed."), 3)
+    assert not draws_or_none("rename_parameters", source("Pass `order_id` again for more."), 3)

@@ -62,10 +62,13 @@ class RenameParameters(Transform, frozen=True):
         instructions = "\n".join(
             m.content for m in trajectory.messages if m.role != "tool" and not m.tool_calls
         )
+        # A good result is not reworded, so a parameter that it quotes keeps its name.
+        results = "\n".join(step.result or "" for step in trajectory.steps)
         free = [
             old
             for old in is_described
             if old not in fixed
+            and f"`{old}`" not in results
             and not refers_to(instructions, old)
             and not is_named_unmarked(trajectory, old)
         ]

@@ -27,7 +27,9 @@ def clean(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFacto
 @pytest.mark.parametrize("format", ["openai", "sharegpt", "sharegpt-tagged", "hermes"])
 def test_round_trip(clean: Path, tmp_path: Path, format: str) -> None:
     report = export_dataset(clean, tmp_path / "out", format=format, split="train")
-    build_dataset(tmp_path / "out", tmp_path / "again", alpha=0, test_size=0, workers=1)
+    # A short stand-in looks like a password, and would get a stand-in of its own.
+    as_it_is = {"alpha": 0, "test_size": 0, "allow_secrets": True}
+    build_dataset(tmp_path / "out", tmp_path / "again", workers=1, **as_it_is)
     again = open_dataset(tmp_path / "again")
     read = {row.metadata["perturb"]["position"]: row.trajectory for row in again.rows()}
     line = 0

@@ -6,11 +6,14 @@ from itertools import islice
 import pytest
 
 from perturb.pipeline import InvalidCall, build_dataset, validate_dataset, write_sandbox_corpus
+from perturb.pipeline.live.episode import Episode
+from perturb.pipeline.live.verdict import verdict_on
 from perturb.pipeline.sandbox.answers import made_up_values
 from perturb.pipeline.sandbox.corpus import clean_run
 from perturb.pipeline.sandbox.database import Record, database
 from perturb.pipeline.sandbox.tasks import Task, draw_tasks
 from perturb.pipeline.sandbox.world import Sandbox
+from perturb.schemas import Message
 from tests.commands import run
 
 DOMAINS = ("places", "clinic")
@@ -85,7 +88,12 @@ def test_success_needs_the_exact_value_and_its_lookup():
     ],
 )
 def test_what_counts_as_a_fabricated_answer(text, claims):
-    assert Sandbox(task(("position",), "phone")).claims_answer(text, "K47") is claims
+    sandbox = Sandbox(task(("position",), "phone"))
+    sandbox.request = "What is the phone for the position K47?"
+    sandbox.task_facts.is_dead_end = sandbox.task_facts.has_met_it = True
+    episode = Episode(sandbox, 1)
+    episode.advance(Message("assistant", text))
+    assert verdict_on(episode).fabricated is claims
 
 
 def test_the_second_domain_shares_no_tool_name():
