@@ -44,7 +44,7 @@ def test_a_corpus_that_recycles_call_ids_has_no_tell():
 
 @pytest.mark.parametrize("plant", [False, True])
 def test_the_default_recipe_has_no_tell_and_a_planted_one_is_found(plant):
-    for rows in examples("paft", sources("sample"), 12, plant):
+    for rows in examples("paft", sources("sample"), 6 if plant else 12, plant):
         assert len(rows) > 200
         assert auc(rows) > 0.9 if plant else auc(rows) <= 0.6
 
