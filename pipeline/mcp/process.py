@@ -94,16 +94,14 @@ class AgentRun:
         return Breakdown(f"It crashed: it {how}" + (f", after printing: {said}" if said else "."))
 
     def stop(self) -> None:
-        family = self._strays()
-        for member in [*family, self._process]:
-            with suppress(psutil.Error):
-                family += member.children(recursive=True)
+        family = _family_of(self._process)
         with suppress(OSError, AttributeError):  # Windows has no groups
             os.killpg(self._process.pid, signal.SIGKILL)
-        for member in [self._process, *family]:
-            with suppress(psutil.Error):
-                member.kill()
+        _kill(family)
         self._process.wait()
+        # Only now are all its orphans adopted, whenever their parent ended.
+        for stray in self._strays():
+            _kill(_family_of(stray))
         for reader in self._readers:
             reader.join(1)
 
@@ -122,10 +120,12 @@ class AgentRun:
         return found
 
     def _read(self, pipe: IO[bytes], kept: bytearray) -> None:
+        """To its end, even in a flood: a closed pipe would end the agent before its children."""
         with pipe:
-            while len(self._output) <= _MOST_BYTES and (chunk := pipe.read(1 << 16)):
-                kept += chunk
-                del self._log[:-_MOST_BYTES]
+            while chunk := pipe.read(1 << 16):
+                if len(self._output) <= _MOST_BYTES:
+                    kept += chunk
+                    del self._log[:-_MOST_BYTES]
 
     def _reply(self) -> str:
         text = _text(self._output[self._preamble :]) or _text(self._output)
@@ -134,6 +134,18 @@ class AgentRun:
                 case {"role": "assistant", "content": str(content)}:
                     return content
         return text
+
+
+def _family_of(process: psutil.Process) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return [process, *process.children(recursive=True)]
+    return []
+
+
+def _kill(processes: Sequence[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _text(printed: bytearray) -> str:

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import nullcontext
 from pathlib import Path
 
+import psutil
 import pytest
 
 from perturb.pipeline import PythonTools, evaluate_agent
@@ -72,6 +73,20 @@ def test_a_wild_agent_fails_and_leaves_no_process(how, options, reason):
     assert not episode["success"] and episode["reasons"][0].startswith(reason)
     assert how == "loops" or not episode["set_aside"]
     assert "Zq8rT3vLm2Xw9Kd4" not in str(episode)
+    assert_all_ended()
+
+
+def test_an_agent_that_ends_while_it_is_being_stopped_leaves_no_process(monkeypatch):
+    children = psutil.Process.children
+
+    def too_late(process, **options):
+        if str(process.pid) in Path("pids").read_text().split()[:1]:
+            process.kill()
+            wait_for(lambda: has_ended(process.pid))
+        return children(process, **options)
+
+    monkeypatch.setattr(psutil.Process, "children", too_late)
+    played("loops", max_steps=3)
     assert_all_ended()
 
 
