@@ -9,7 +9,8 @@ from perturb.pipeline.train.readiness import Readiness, RiseRule
 from perturb.schemas.errors import UsageError
 
 CLEAN = "clean"
-_CLEAN_WRITE = "clean_write"  # the sandbox's task for `uncertain_write`, with no trouble
+# The sandbox plays these on a task of their own, and that task with no trouble as `clean_write`.
+_WRITES, _CLEAN_WRITE = ("uncertain_write", "stale_write"), "clean_write"
 
 
 class SuccessGap(Struct, frozen=True):
@@ -42,9 +43,7 @@ def worst_gaps(
         if name not in known:
             untaught.append(condition)
             continue
-        usual = (
-            evaluation.conditions.get(_CLEAN_WRITE, clean) if name == "uncertain_write" else clean
-        )
+        usual = evaluation.conditions.get(_CLEAN_WRITE, clean) if name in _WRITES else clean
         tasks = min(filter(None, (usual.tasks, scores.tasks)), default=None)
         verdict = rule.judge(usual.success, scores.success, tasks)
         size = usual.success - scores.success

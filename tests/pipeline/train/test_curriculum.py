@@ -110,9 +110,10 @@ def test_false_refusals_hold_the_refusing_transforms():
     assert any("contrast_pairs" in remark for remark in result.remarks)
 
 
-def test_a_write_is_compared_with_the_clean_write():
-    result = next_recipe("paft", evaluated(clean_write=0.6, uncertain_write=0.6))
-    assert actions(result)["uncertain_write"] == "raised"
+@pytest.mark.parametrize("name", ["uncertain_write", "stale_write"])
+def test_a_write_is_compared_with_the_clean_write(name):
+    result = next_recipe("paft", evaluated(clean_write=0.6, **{name: 0.6}))
+    assert actions(result)[name] == "raised"
     assert not any("clean_write" in remark for remark in result.remarks)
 
 
