@@ -10,8 +10,7 @@ import pytest
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
-if "PYTEST_XDIST_WORKER" in os.environ:  # every core has a worker, so more threads only spin
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and their models are tiny
 
 
 class NetworkUse(BaseException):

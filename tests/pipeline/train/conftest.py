@@ -26,7 +26,6 @@ def tiny(corpus):
     import transformers
     from tokenizers import ByteLevelBPETokenizer
 
-    torch.set_num_threads(1)  # tests run side by side
     pieces = ByteLevelBPETokenizer()
     special = ["<|im_start|>", "<|im_end|>"]
     text = corpus.read_text().replace("\\", "")

@@ -25,7 +25,6 @@ CONVOLVED = GROUPED | {"layer_types": ["conv", "full_attention"]}
 
 
 def model_of(kind, lora=False, **sizes):
-    torch.set_num_threads(1)
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, **SIZES | sizes)
     model = transformers.AutoModelForCausalLM.from_config(config)
