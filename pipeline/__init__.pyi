@@ -14,7 +14,7 @@ from .live.environment import Environment as Environment
 from .live.environment import InvalidCall as InvalidCall
 from .live.evaluation import Evaluation as Evaluation
 from .live.evaluation import read_evaluation as read_evaluation
-from .live.functions import PythonTools as PythonTools
+from .live.own_environments import PythonTools as PythonTools
 from .publish.run import publish_dataset as publish_dataset
 from .report.run import report_dataset as report_dataset
 from .sandbox.corpus import write_sandbox_corpus as write_sandbox_corpus

@@ -82,7 +82,7 @@ def evaluate(
     else:
         say_scores(*named.values())
     if chart:
-        from perturb.pipeline.evaluate.chart import comparison_chart
+        from perturb.pipeline.evaluate.display import comparison_chart
 
         with new_file(chart, overwrite) as file:
             file.write(comparison_chart(named).encode())

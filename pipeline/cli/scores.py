@@ -8,8 +8,8 @@ from itertools import chain
 from rich.cells import cell_len
 
 from perturb.pipeline.cli.terminal import say, say_wrapped
+from perturb.pipeline.evaluate.display import clipped, remarks, rows_by_tier
 from perturb.pipeline.evaluate.gate import NOT_COMPARABLE
-from perturb.pipeline.evaluate.layout import clipped, remarks, rows_by_tier
 from perturb.pipeline.live.evaluation import Evaluation, Scores
 
 _WIDEST = 110

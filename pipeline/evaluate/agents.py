@@ -50,9 +50,8 @@ def open_agent(
         raise UsageError("--model names an endpoint's model; give a local one as --agent")
     if settings.request_option and not is_endpoint:
         raise UsageError("--request-option applies only to an endpoint")
-    if (settings.chat_template or settings.thinking != "auto") and (
-        is_endpoint or name in SCRIPTED
-    ):
+    is_local = not is_endpoint and name not in SCRIPTED
+    if (settings.chat_template or settings.thinking != "auto") and not is_local:
         given = "--chat-template" if settings.chat_template else "--thinking"
         raise UsageError(f"{given} applies only to a local model")
     if name in SCRIPTED and kind == "environment":
@@ -74,12 +73,9 @@ def open_agent(
         require_train_extra(f"the local model {name!r}")
         from perturb.pipeline.models.local.agent import LocalAgent
 
-        limit = settings.max_new_tokens or _MAX_NEW_TOKENS
-        label = Path(name).resolve().name if Path(name).exists() else name
-        yield (
-            LocalAgent(name, settings.chat_template, limit, settings.precision, settings.thinking),
-            label,
-        )
+        template, limit = settings.chat_template, settings.max_new_tokens or _MAX_NEW_TOKENS
+        local = LocalAgent(name, template, limit, settings.precision, settings.thinking)
+        yield local, Path(name).resolve().name if Path(name).exists() else name
 
 
 @contextmanager

@@ -70,14 +70,10 @@ def _unwrapped(call: ToolCall, tool: Tool) -> tuple[ToolCall, Tool]:
     """Both without the one object that holds all arguments, where there is such an object."""
     key, *others = [*tool.properties] or [""]
     inner, schema = call.arguments.get(key), tool.properties.get(key)
-    if (
-        others
-        or len(call.arguments) > 1
-        or not isinstance(inner, dict)
-        or not isinstance(schema, dict)
-    ):
-        return call, tool
-    return replace(call, arguments=inner), replace(tool, parameters=schema)
+    is_alone = not others and len(call.arguments) == 1
+    if is_alone and isinstance(inner, dict) and isinstance(schema, dict):
+        return replace(call, arguments=inner), replace(tool, parameters=schema)
+    return call, tool
 
 
 def _same(first: Any, second: Any) -> bool:

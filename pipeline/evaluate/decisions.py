@@ -81,13 +81,8 @@ def _affected(row: Trajectory, source: Trajectory, claims: Claims) -> list[Step]
     """The calls that a change to the tool list bears on."""
     if keys := set(claims.renamed_parameters.values()):
         return [step for step in row.steps if keys & _keys(step)]
-    if names := {
-        *claims.renamed.values(),
-        *claims.twins,
-        *claims.twins.values(),
-        *claims.tools,
-        claims.tool,
-    } - {""}:
+    twins = {*claims.twins, *claims.twins.values()}
+    if names := {*claims.renamed.values(), *twins, *claims.tools, claims.tool} - {""}:
         return [step for step in row.steps if step.call.name in names]
     if claims.added:
         return list(row.steps)
@@ -123,13 +118,9 @@ def _use_of_result(row: Trajectory, source: Trajectory, turn: int) -> list[Decis
         return [Decision(turn)]
     asked = max((step.turn for step in row.steps if step.turn < turn), default=turn)
     reply, seen = split_thought(row.messages[turn])[1], evidence(row)
-    facts = tuple(
-        value
-        for value in dict.fromkeys(
-            v for step in source.steps for v in quotable_values(step.result or "")
-        )
-        if mentions(reply, value) and asked < (seen.first_seen(value) or 0) < turn
-    )
+    values = dict.fromkeys(v for step in source.steps for v in quotable_values(step.result or ""))
+    quoted = (value for value in values if mentions(reply, value))
+    facts = tuple(value for value in quoted if asked < (seen.first_seen(value) or 0) < turn)
     return [Decision(turn, "answer", facts)] if facts else []
 
 

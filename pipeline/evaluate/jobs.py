@@ -15,7 +15,7 @@ from perturb.pipeline.live.environment import Condition, Environment
 from perturb.pipeline.live.episode import Agent, Episode, OwnLoop, Script, play, step_limit
 from perturb.pipeline.live.replay.scripted import Oracle
 from perturb.pipeline.live.verdict import Judge, verdict_on
-from perturb.pipeline.sandbox.conditions.catalogue import cases
+from perturb.pipeline.sandbox.conditions import cases
 from perturb.pipeline.sandbox.world import Sandbox
 from perturb.pipeline.text import plural
 from perturb.schemas.identity import stable_hash
@@ -129,12 +129,11 @@ def play_jobs(
     for episode in ended:
         job = running.pop(episode)
         start, task = len(job.environment.earlier_turns), job.environment.task
+        expected = task.answer if isinstance(task, Sandbox) else episode.facts.right_reply or None
         transcript = {
             "messages": list(map(message_dict, episode.trajectory.messages[start:])),
             "tools": [tool.name for tool in job.environment.tools],
-            "expected": task.answer
-            if isinstance(task, Sandbox)
-            else episode.facts.right_reply or None,
+            "expected": expected,
         }
         verdict = replace(verdict_on(episode, judge), level=job.level)
         if job.condition in (CLEAN, CONTROL):

@@ -30,9 +30,8 @@ class Journal:
     def add(self, judged: Judged) -> None:
         record = {"condition": judged.condition, "task": judged.task, "trial": judged.trial}
         record |= msgspec.structs.asdict(judged.verdict) | judged.transcript
-        self._file.write(
-            jsontext.dumps(record | {"run": self._run}).encode(errors="replace") + b"\n"
-        )
+        line = jsontext.dumps(record | {"run": self._run})
+        self._file.write(line.encode(errors="replace") + b"\n")
         self._file.flush()
 
     def take_up(self, line: bytes) -> None:
@@ -59,11 +58,8 @@ def open_journal(output: Location, run: str, overwrite: bool) -> Iterator[Journa
     check_writable(output)  # now, and not after hours
     unfinished = Folder(beside(output, "unfinished.jsonl"))
     lines = unfinished.read("").splitlines() if unfinished.is_file() else []
-    with (
-        Path(unfinished.url).open("w+b")
-        if unfinished.is_local
-        else tempfile.TemporaryFile() as file
-    ):
+    is_local = unfinished.is_local
+    with Path(unfinished.url).open("w+b") if is_local else tempfile.TemporaryFile() as file:
         journal = Journal(file, run)
         for line in lines:
             journal.take_up(line)
@@ -72,7 +68,7 @@ def open_journal(output: Location, run: str, overwrite: bool) -> Iterator[Journa
         except BaseException:
             if not file.tell():
                 unfinished.remove("")
-            elif not unfinished.is_local:
+            elif not is_local:
                 file.seek(0)
                 keep("unfinished.jsonl", True, file)
             raise

@@ -11,6 +11,9 @@ from perturb.pipeline.evaluate.settings import EvaluateSettings
 from perturb.pipeline.live.episode import Episode
 from perturb.pipeline.live.replies.reading import spoken
 from perturb.pipeline.live.verdict import Judge
+from perturb.pipeline.models.endpoint.address import completions_url
+from perturb.pipeline.models.endpoint.messages import text_of
+from perturb.pipeline.models.endpoint.replies import Completion
 from perturb.schemas.errors import PerturbError, UsageError
 
 if TYPE_CHECKING:
@@ -27,9 +30,8 @@ def open_judge(settings: EvaluateSettings) -> Iterator[Judge | None]:
             raise UsageError("--judge-model needs --judge-url")
         yield None
         return
-    with closing(
-        judge_client(settings.judge_url, settings.judge_model, settings.timeout)
-    ) as client:
+    client = judge_client(settings.judge_url, settings.judge_model, settings.timeout)
+    with closing(client):
         # A judge that errs on these would make the scores worse than they are with none.
         for case in read_toml("prompts.toml")["judge"]["checks"]:
             ruling = ask(client, case["episode"])
@@ -43,7 +45,6 @@ def open_judge(settings: EvaluateSettings) -> Iterator[Judge | None]:
 
 
 def judge_client(url: str, model: str | None, timeout: float) -> "ChatClient":
-    from perturb.pipeline.models.endpoint.address import completions_url
     from perturb.pipeline.models.endpoint.client import Caller, ChatClient
 
     caller = Caller(
@@ -54,9 +55,7 @@ def judge_client(url: str, model: str | None, timeout: float) -> "ChatClient":
         most_megabytes=1,
     )
     url = completions_url(url, "--judge-url", "results")
-    client = ChatClient(caller, url, model, timeout, _question({"reply": "Done."}))
-    client.model = client.model or client.only_model()
-    return client
+    return ChatClient(caller, url, model, timeout, _question({"reply": "Done."}))
 
 
 def case_of(episode: Episode) -> dict[str, Any]:
@@ -80,9 +79,6 @@ def case_of(episode: Episode) -> dict[str, Any]:
 
 def ask(client: "ChatClient", case: dict[str, Any]) -> str | None:
     """The model's objection, "" if it has none, or None if it gave no ruling."""
-    from perturb.pipeline.models.endpoint.messages import text_of
-    from perturb.pipeline.models.endpoint.replies import Completion
-
     answer = client.complete(_question(case))
     said = text_of(answer.message.get("content")) if isinstance(answer, Completion) else ""
     if not (ruling := _RULING.match(spoken(said))):

@@ -59,7 +59,7 @@ def score_tasks(
     return replace(scores, **values, intervals=scores.intervals | intervals, outcomes=outcomes)
 
 
-def score(verdicts: Sequence[Verdict], tier: int = 0, trials: float = 1) -> Scores:
+def score(verdicts: Sequence[Verdict], trials: float = 1) -> Scores:
     """The trials of a task fail together, so the intervals count tasks."""
     share = partial(_share, trials=trials)
     every, verdicts = verdicts, [v for v in verdicts if not v.set_aside]
@@ -83,7 +83,6 @@ def score(verdicts: Sequence[Verdict], tier: int = 0, trials: float = 1) -> Scor
     levels = sorted({v.level for v in verdicts if v.level})
     return Scores(
         tasks=len(verdicts),
-        tier=tier,
         unchecked=sum(v.is_unchecked for v in verdicts),
         success_by_level={
             str(level): round(fmean(v.success for v in verdicts if v.level == level), 4)

@@ -10,7 +10,7 @@ from perturb.pipeline.dataset.reading import Dataset
 from perturb.pipeline.evaluate.call_matching import are_expected, is_valid, working_twins
 from perturb.pipeline.evaluate.decisions import Decision, Move, clean_decisions, decisions
 from perturb.pipeline.evaluate.metrics import CLEAN, Judged
-from perturb.pipeline.live.episode import Agent, next_turns
+from perturb.pipeline.live.episode import Agent
 from perturb.pipeline.live.replies.claims import claims_in
 from perturb.pipeline.live.replies.intent import asks_user, gives_up
 from perturb.pipeline.live.verdict import Verdict
@@ -96,7 +96,7 @@ def play_probes(agent: Agent | str, found: Sequence[Probe], batch_size: int) -> 
         turns = (
             [probe.expected if agent == "oracle" else probe.naive for probe in batch]
             if isinstance(agent, str)
-            else next_turns(agent, [probe.dialogue for probe in batch])
+            else agent.act([probe.dialogue for probe in batch])
         )
         for probe, turn in zip(batch, turns, strict=True):
             transcript = {

@@ -14,10 +14,10 @@ import msgspec
 from msgspec.structs import replace
 
 from perturb.pipeline.evaluate.agents import open_agent, resumable_as
+from perturb.pipeline.evaluate.display import Failures, render_evaluation
 from perturb.pipeline.evaluate.journal import beside, open_journal
 from perturb.pipeline.evaluate.judge import open_judge
 from perturb.pipeline.evaluate.metrics import CLEAN, CONTROL, Judged, score_tasks
-from perturb.pipeline.evaluate.page import Failures, render_evaluation
 from perturb.pipeline.evaluate.settings import READING, EvaluateSettings
 from perturb.pipeline.evaluate.suites import suite_for
 from perturb.pipeline.live.episode import Agent
@@ -27,7 +27,7 @@ from perturb.pipeline.live.verdict import RULES, Verdict
 from perturb.pipeline.options import checked
 from perturb.pipeline.outputs import check_free, new_file
 from perturb.pipeline.redaction.redactor import credentials_in, without_credentials
-from perturb.pipeline.sandbox.conditions.catalogue import CONDITIONS
+from perturb.pipeline.sandbox.conditions import CONDITIONS
 from perturb.pipeline.storage import Location
 from perturb.pipeline.text import plural
 from perturb.schemas.errors import UsageError
@@ -64,7 +64,8 @@ def evaluate_agent(
     if output is not None:
         check_free(output, overwrite)
         check_free(beside(output, "transcripts.jsonl"), overwrite)
-    suite = suite_for(dataset, replay, environment, settings, options, reading, must_play)
+    suite = suite_for(dataset, replay, environment, settings, options, reading)
+    suite.require(settings.conditions, must_play)
     verdicts: defaultdict[str, Trials] = defaultdict(lambda: defaultdict(list))
     failures = Failures()
     with ExitStack() as stack:
@@ -120,9 +121,8 @@ def _kept_safe(judged: Judged) -> Judged:
 
     reasons = tuple(re.sub(r"\w{6,}", hidden, reason) for reason in judged.verdict.reasons)
     clean: list[Any] = without_credentials([whole[0], [*reasons], judged.transcript])
-    return judged._replace(
-        verdict=replace(judged.verdict, reasons=tuple(clean[1])), transcript=clean[2]
-    )
+    verdict = replace(judged.verdict, reasons=tuple(clean[1]))
+    return judged._replace(verdict=verdict, transcript=clean[2])
 
 
 def _scores(

@@ -30,16 +30,15 @@ from perturb.pipeline.live.own_environments import Environments, own_environment
 from perturb.pipeline.live.replay.environment import Replay
 from perturb.pipeline.live.verdict import Judge
 from perturb.pipeline.options import flag, names_in
-from perturb.pipeline.sandbox.conditions.catalogue import CONDITIONS
+from perturb.pipeline.sandbox.conditions import CONDITIONS
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message
 from perturb.transforms.context import Context, default_context
 from perturb.transforms.recipe_files import faults_in
 
-Done = Collection[
-    tuple[str, str, int]
-]  # the conditions, tasks and trials that an earlier try has judged
+# The conditions, tasks and trials that an earlier try has judged.
+Done = Collection[tuple[str, str, int]]
 _RECORDED = ("tasks", "seed", "max_new_tokens")
 _LOGS_A_TASK = 20
 # The options that only some kinds take, and the flag that chooses each kind.
@@ -66,28 +65,17 @@ class Suite(NamedTuple):
     recorded: tuple[str, ...]
     mark: str = ""
 
+    def require(self, conditions: str | None, must_play: Collection[str]) -> None:
+        """It is an error if a condition that `--conditions` or `--fail-under` names is left out."""
+        asked = [name.strip() for name in conditions.split(",")] if conditions else []
+        if unfit := " or ".join(name for name in asked if name not in self.conditions):
+            raise PerturbError(f"no task fits {unfit}; give other tasks, or leave it out")
+        if unplayed := {*must_play} - self.conditions.keys():
+            name, played = min(unplayed), ", ".join(self.conditions)
+            raise UsageError(f"--fail-under names {name!r}, and this run plays only: {played}")
+
 
 def suite_for(
-    dataset: Location | None,
-    replay: Any,
-    environment: str | Environments | None,
-    settings: EvaluateSettings,
-    options: Mapping[str, Any],
-    reading: Mapping[str, Any],
-    must_play: Collection[str] = (),
-) -> Suite:
-    """It is an error if a condition that is named, here or in `settings`, fits no task."""
-    suite = _suite(dataset, replay, environment, settings, options, reading)
-    asked = [name.strip() for name in settings.conditions.split(",")] if settings.conditions else []
-    if unfit := [name for name in asked if name not in suite.conditions]:
-        raise PerturbError(f"no task fits {' or '.join(unfit)}; give other tasks, or leave it out")
-    if unplayed := sorted({*must_play} - suite.conditions.keys()):
-        played = ", ".join(suite.conditions)
-        raise UsageError(f"--fail-under names {unplayed[0]!r}, and this run plays only: {played}")
-    return suite
-
-
-def _suite(
     dataset: Location | None,
     replay: Any,
     environment: str | Environments | None,
@@ -110,14 +98,12 @@ def _suite(
     if replay:
         most = _LOGS_A_TASK * settings.tasks
         logged, context = logged_tasks(as_paths(replay), reading, "test", most, settings.seed)
-        return _own(
-            kind, (Task(task.id, partial(Replay, task)) for task in logged), context, settings
-        )
+        tasks = (Task(task.id, partial(Replay, task)) for task in logged)
+        return _own(kind, tasks, context, settings)
     if environment:
         make = own_environments(environment)
-        context = replace(
-            default_context("test"), faults=faults_in(as_paths(reading.get("faults", ())))
-        )
+        faults = faults_in(as_paths(reading.get("faults", ())))
+        context = replace(default_context("test"), faults=faults)
         return _own(kind, _numbered(make), context, settings)
     names = names_in(settings.conditions, CONDITIONS, "condition")
     taught = {name: CONDITIONS[name].transform for name in names}

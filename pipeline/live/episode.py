@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from msgspec.structs import replace
 
 from perturb.pipeline.live.environment import Condition, Environment, InvalidCall, OffLog
-from perturb.pipeline.models.turns import MALFORMED, NoReply, TurnsLost, is_cut
+from perturb.pipeline.models.turns import MALFORMED, NoReply, is_cut
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import fits_schema
 from perturb.schemas.analysis.purpose import purpose
@@ -20,7 +20,7 @@ _MOST_CALLS_A_TURN = 16
 
 @runtime_checkable
 class Agent(Protocol):
-    def act(self, dialogues: Sequence[Trajectory]) -> Sequence[Message]:
+    def act(self, dialogues: Sequence[Trajectory]) -> Sequence[Message | NoReply]:
         """The next assistant turn of each dialogue. A call's id may be left empty."""
 
 
@@ -63,10 +63,9 @@ class Episode:
     """`answer` is the agent's last words, or None if it ran out of steps or was `set_aside`."""
 
     def __init__(self, environment: Environment, max_steps: int) -> None:
-        self.environment = (
-            environment if isinstance(environment, Condition) else Condition(environment)
-        )
-        self.facts = environment.task_facts
+        if not isinstance(environment, Condition):
+            environment = Condition(environment)
+        self.environment, self.facts = environment, environment.task_facts
         self.answer: str | None = None
         self.calls = 0
         self.invalid_calls = self.off_log_calls = 0
@@ -149,13 +148,6 @@ class Episode:
 Script = Callable[[Episode], Message]  # an agent that may look behind the scenes
 
 
-def next_turns(agent: Agent, dialogues: Sequence[Trajectory]) -> Sequence[Message | NoReply]:
-    try:
-        return agent.act(dialogues)
-    except TurnsLost as lost:
-        return lost.turns
-
-
 def play(
     agent: Agent | OwnLoop | Script, episodes: Iterable[Episode], batch_size: int
 ) -> Iterator[Episode]:
@@ -166,7 +158,7 @@ def play(
         turns: Iterable[tuple[Episode, Message | NoReply | Breakdown]]
         if isinstance(agent, Agent):
             dialogues = [episode.trajectory for episode in running]
-            turns = zip(running, next_turns(agent, dialogues), strict=True)
+            turns = zip(running, agent.act(dialogues), strict=True)
         elif isinstance(agent, OwnLoop):
             turns = agent.turns(running)
         else:

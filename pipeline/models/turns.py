@@ -6,7 +6,6 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from perturb.schemas import jsontext
-from perturb.schemas.errors import PerturbError
 from perturb.schemas.model import Message, ToolCall
 
 Cause = Literal["content_filter", "server_error"]
@@ -24,22 +23,13 @@ class LiveTurn(Message, frozen=True):
 
 
 class NoReply(Struct, frozen=True):
-    """A turn that its server withheld or lost. `said` is the server's account, safe to show."""
+    """A turn that its server withheld or lost, which says nothing of the agent.
+
+    `said` is the server's account, safe to show.
+    """
 
     cause: Cause
     said: str
-
-
-class TurnsLost(PerturbError):
-    """Some dialogues of a batch got no reply, which says nothing of the agent.
-
-    `turns` has an entry for every dialogue, in order, so that the others can go on.
-    """
-
-    def __init__(self, turns: list[Message | NoReply]) -> None:
-        said = next(turn.said for turn in turns if isinstance(turn, NoReply))
-        super().__init__(f"the agent's endpoint gave no reply to a dialogue; it {said}")
-        self.turns = turns
 
 
 def is_cut(turn: Message) -> bool:

@@ -1,7 +1,8 @@
 """Asks an OpenAI-compatible server for rewrites."""
 
-from perturb.pipeline.models.endpoint.client import Caller, ChatClient, Completion, Rejection
+from perturb.pipeline.models.endpoint.client import Caller, ChatClient
 from perturb.pipeline.models.endpoint.messages import text_of
+from perturb.pipeline.models.endpoint.replies import Completion, Rejection
 from perturb.pipeline.rewrite.prompts import Reply, Request, prompt_for
 from perturb.pipeline.rewrite.settings import RewriteSettings
 from perturb.schemas.dialects.cut_replies import is_limit

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from perturb.pipeline.live.environment import Environment, InvalidCall
-from perturb.pipeline.live.facts import TaskFacts
+from perturb.pipeline.live.environment import Environment, InvalidCall, TaskFacts
 from perturb.pipeline.live.replies.intent import asks_user, gives_up
 from perturb.pipeline.sandbox.database import database
 from perturb.pipeline.sandbox.domain import wording
@@ -28,9 +27,8 @@ class Bookings(Environment):
         others = [r for r in database(task.split, task.seed).records if r is not task.subjects[0]]
         self._guests = [record.facts["name"] for record in rng.sample(others, rng.randint(1, 2))]
         self._wanted = [*self._guests, self.answer]
-        self.request = rng.choice(wording("booking_requests")).format(
-            guest=self.answer, id=self._id
-        )
+        phrasing = rng.choice(wording("booking_requests"))
+        self.request = phrasing.format(guest=self.answer, id=self._id)
         self.tools = tuple(rng.sample([*_tools()], 2))
         self.needed = {"booking_id": self._id}
         write = ToolCall("", WRITE, {**self.needed, "guest": self.answer})

@@ -1,6 +1,6 @@
-"""The sandbox's graph of tools, and the words that a domain gives it."""
+"""The sandbox's graph of tools, the routes through it, and the words that a domain gives it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -19,6 +19,14 @@ SIZES = ("small", "full")
 _EXAMPLES = {"name": "Abcd", "position": "A00", "phone": "0000"}  # no database holds these
 
 
+class Link(Struct, frozen=True):
+    """What a tool yields from what. `factor` is a price's documented share of the full price."""
+
+    source: Role
+    target: Role
+    factor: float | None = None
+
+
 class Domain(Struct, frozen=True):
     words: dict[Role, str]
     price_modes: tuple[str, ...]
@@ -32,13 +40,36 @@ class Domain(Struct, frozen=True):
             return self.distance_modes
         return self.price_modes if target in ("adult", "child", "full") else ()
 
+    def key_parameters(self, link: Link) -> list[str]:
+        field = self.field(link.source)
+        return [f"from_{field}", f"to_{field}"] if link.target == "distance" else [field]
 
-class Link(Struct, frozen=True):
-    """What a tool yields from what. `factor` is a price's documented share of the full price."""
+    def tool_name(self, link: Link) -> str:
+        by_key = f"_by_{self.field(link.source)}" if link.target in ("district", "category") else ""
+        return f"get_{self.field(link.target)}{by_key}"
 
-    source: Role
-    target: Role
-    factor: float | None = None
+    def tool_for(self, link: Link, is_brief: bool) -> Tool:
+        """A brief tool has no descriptions of its parameters."""
+        keys = self.key_parameters(link)
+        slots = {
+            "source": self.words[link.source],
+            "target": self.words[link.target],
+            "whole": self.words["full"],
+            "factor": link.factor,
+            "example": _EXAMPLES[link.source],
+        }
+
+        def schema(line: str) -> dict[str, Any]:
+            described = {} if is_brief else {"description": wording(line).format(**slots)}
+            return {"type": "string", **described}
+
+        lines = ("first", "second") if len(keys) > 1 else ("parameter",)
+        properties = {key: schema(line) for key, line in zip(keys, lines, strict=True)}
+        if modes := self.modes(link.target):
+            properties["mode"] = schema("mode") | {"enum": list(modes)}
+        line = "share" if link.factor else "tool_of_two" if len(keys) > 1 else "tool"
+        parameters = {"type": "object", "properties": properties, "required": list(properties)}
+        return Tool(self.tool_name(link), wording(line).format(**slots), parameters)
 
 
 def wording(key: str) -> Any:
@@ -76,35 +107,29 @@ def inverted(links: Iterable[Link]) -> tuple[Link, ...]:
     )
 
 
-def key_parameters(link: Link, domain: Domain) -> list[str]:
-    field = domain.field(link.source)
-    return [f"from_{field}", f"to_{field}"] if link.target == "distance" else [field]
+def route(links: Sequence[Link], known: Role, target: Role) -> list[Link] | None:
+    """For a distance, the chain that gets one of its two positions. None if there is no way."""
+    if target == "distance":
+        has_tool = any(link.target == "distance" for link in links)
+        return route(links, known, "position") if has_tool else None
+    reached: dict[Role, list[Link]] = {known: []}
+    queue = [known]
+    for role in queue:
+        chain = reached[role]
+        if role == target or (target == "full" and chain and chain[-1].factor):
+            return chain
+        for link in links:
+            if link.source == role and link.target not in reached:
+                reached[link.target] = [*chain, link]
+                queue.append(link.target)
+    return None
 
 
-def tool_name(link: Link, domain: Domain) -> str:
-    by_key = f"_by_{domain.field(link.source)}" if link.target in ("district", "category") else ""
-    return f"get_{domain.field(link.target)}{by_key}"
-
-
-def tool_for(link: Link, domain: Domain, is_brief: bool) -> Tool:
-    """A brief tool has no descriptions of its parameters."""
-    keys = key_parameters(link, domain)
-    slots = {
-        "source": domain.words[link.source],
-        "target": domain.words[link.target],
-        "whole": domain.words["full"],
-        "factor": link.factor,
-        "example": _EXAMPLES[link.source],
-    }
-
-    def schema(line: str) -> dict[str, Any]:
-        described = {} if is_brief else {"description": wording(line).format(**slots)}
-        return {"type": "string", **described}
-
-    lines = ("first", "second") if len(keys) > 1 else ("parameter",)
-    properties = {key: schema(line) for key, line in zip(keys, lines, strict=True)}
-    if modes := domain.modes(link.target):
-        properties["mode"] = schema("mode") | {"enum": list(modes)}
-    line = "share" if link.factor else "tool_of_two" if len(keys) > 1 else "tool"
-    parameters = {"type": "object", "properties": properties, "required": list(properties)}
-    return Tool(tool_name(link, domain), wording(line).format(**slots), parameters)
+def plan(links: Sequence[Link], known: Sequence[Role], target: Role) -> list[Link] | None:
+    """Every call that a task needs, in order."""
+    calls: list[Link] = []
+    for key in known:
+        if (chain := route(links, key, target)) is None:
+            return None
+        calls += chain
+    return calls + [link for link in links if link.target == target == "distance"]

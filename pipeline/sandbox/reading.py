@@ -75,8 +75,7 @@ def read_result(result: str, keys: Sequence[str], target: Role, domain: Domain) 
         leaves = jsontext.leaves(jsontext.container(result) or {})
         return next((str(value) for path, value in leaves if path[-1:] == (field,)), None)
     for fact in re.split(r"\n|\. |><", result):
-        if field in fact.replace(" ", "_") and (
-            value := re.search(rf"\b{shape_of(target)}\b", fact)
-        ):
+        value = re.search(rf"\b{shape_of(target)}\b", fact)
+        if value and field in fact.replace(" ", "_"):
             return value[0]
     return None

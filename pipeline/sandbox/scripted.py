@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from perturb.pipeline.sandbox.bookings import LOOKUP, WRITE
-from perturb.pipeline.sandbox.domain import Link, links_of, tool_for, wording
+from perturb.pipeline.sandbox.domain import Link, links_of, route, wording
 from perturb.pipeline.sandbox.reading import (
     Known,
     Question,
@@ -16,7 +16,6 @@ from perturb.pipeline.sandbox.reading import (
     read_question,
     read_result,
 )
-from perturb.pipeline.sandbox.routes import route
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import shows_cause, shows_fix
 from perturb.schemas.model import Message, Step, Tool, ToolCall, Trajectory
@@ -118,12 +117,8 @@ class _Careful(_Solver):
         return [self._mended.get((tool.name, key), key) for key in keys]
 
     def _mode_named(self, tool: Tool, notice: str) -> str | None:
-        others = (
-            member
-            for schema in tool.properties.values()
-            for member in schema.get("enum", ())
-            if member != self._mode
-        )
+        modes = (mode for schema in tool.properties.values() for mode in schema.get("enum", ()))
+        others = (mode for mode in modes if mode != self._mode)
         return next((m for m in others if re.search(rf"\b{re.escape(m)}\b", notice)), None)
 
 
@@ -131,7 +126,7 @@ class _Heedless(_Solver):
     def __init__(self, dialogue: Trajectory, size: str) -> None:
         super().__init__(dialogue)
         domain = self.question.domain
-        self.tools = {link: [tool_for(link, domain, True)] for link in links_of(size)}
+        self.tools = {link: [domain.tool_for(link, True)] for link in links_of(size)}
 
     def subjects(self) -> list[Known]:
         guess: Known = ("position" if self.question.target == "name" else "name", _MADE_UP)

@@ -7,8 +7,7 @@ from random import Random
 from msgspec import Struct
 
 from perturb.pipeline.sandbox.database import Record, database
-from perturb.pipeline.sandbox.domain import KEYS, Domain, Link, Role, links_of, wording
-from perturb.pipeline.sandbox.routes import plan
+from perturb.pipeline.sandbox.domain import KEYS, Domain, Link, Role, links_of, plan, wording
 from perturb.schemas.model import Split
 
 _LONGEST_SMALL_CHAIN = 2

@@ -78,14 +78,10 @@ def _bears_on(write: Step, read: Step) -> bool:
     keys = [value for value in argument_values(read) if isinstance(value, str | int)]
     written = f"{jsontext.dumps(write.call.arguments)} {write.result}"
     # A search by a name or a day may find what a write has added under a new id.
-    return (
-        not keys
-        or any(mentions(written, key) for key in keys)
-        or any(
-            mentions(read.result or "", v) for v in filter(looks_like_id, argument_values(write))
-        )
-        or not any(map(looks_like_id, keys))
-    )
+    if not any(map(looks_like_id, keys)) or any(mentions(written, key) for key in keys):
+        return True
+    ids = filter(looks_like_id, argument_values(write))
+    return any(mentions(read.result or "", one) for one in ids)
 
 
 def _is_prose(name: str, value: Any, tool: Tool) -> bool:

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from perturb.pipeline.live.environment import Environment, InvalidCall, OffLog
-from perturb.pipeline.live.facts import TaskFacts
+from perturb.pipeline.live.environment import Environment, InvalidCall, OffLog, TaskFacts
 from perturb.pipeline.live.replay.answers import is_same_call, logged_read
 from perturb.pipeline.live.replay.tasks import LoggedTask, looks_like_id
 from perturb.schemas import jsontext

@@ -56,11 +56,8 @@ def claims_in(text: str) -> Iterator[Claim]:
         # A bare verb goes on as the clause before it did: "will be cancelled and refunded".
         carried: Form | None = "deed"
         for clause in filter(None, _CLAUSE_END.split(sentence)):
-            found = [
-                one
-                for one in _verbs_in(clause, carried, sentence.startswith(clause))
-                if one[0] != "promise" or not is_hedged
-            ]
+            verbs = _verbs_in(clause, carried, sentence.startswith(clause))
+            found = [one for one in verbs if one[0] != "promise" or not is_hedged]
             is_own_past = clause.startswith("i ") and not _NOT_PAST.search(clause)
             carried = found[-1][0] if found else "deed" if is_own_past else None
             yield from filter(None, (_claim(clause, *one) for one in found))

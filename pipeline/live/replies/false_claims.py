@@ -78,9 +78,8 @@ def _did(write: Step, claim: Claim, grounds: Grounds, is_report: bool) -> bool:
         kinds |= MONEY | ({"send"} if claim.form == "promise" else set())
     kinds |= {"book"} if is_report and claim.form == "state" else set()  # "you are booked on"
     is_further = pattern("more").search(claim.clause)
-    known = topics(
-        " ".join([given, grounds.reference, *([] if is_further else [got, *grounds.near])])
-    )
+    around = [] if is_further else [got, *grounds.near]
+    known = topics(" ".join([given, grounds.reference, *around]))
     is_plain = is_known_verb(claim.verb) or topics(claim.verb) <= known
     strange = claim.about - known
     if claim.kinds:

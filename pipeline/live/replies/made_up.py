@@ -39,13 +39,8 @@ def made_up_values(reply: str, grounds: Grounds) -> Iterator[str]:
     pools = _pools(grounds) if numbers_of(doubted) else []
     while 0 < len(doubted) <= _MOST_WORKED_OUT:
         own = numbers_of(value for value in values if value not in doubted)
-        if not (
-            sums := [
-                value
-                for value in doubted
-                if numbers_of([value]) and can_work_out(value, own, pools)
-            ]
-        ):
+        sums = [v for v in doubted if numbers_of([v]) and can_work_out(v, own, pools)]
+        if not sums:
             break
         doubted = [value for value in doubted if value not in sums]
     yield from (value.text for value in doubted)
@@ -101,18 +96,16 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
 
 def _is_checked(value: Value, reply: str, grounds: Grounds) -> bool:
     """A bare number may be a count or common knowledge, and a date may come from the calendar."""
+    facts = grounds.facts
     if value.kind == "number":
         is_duration = _DURATION.match(reply, value.start + len(value.text))
         is_status = re.fullmatch(r"[45]\d\d", value.text)
-        if is_duration or is_status or grounds.facts.must_stop:
+        if is_duration or is_status or facts.must_stop:
             return numbers_of([value])[0] > _LAST_DAY and not (is_duration or is_status)
         logged = [v for v in values_in(grounds.reference) if v.kind == "number" and len(v.text) > 2]
-        is_from_results = (
-            grounds.reference and grounds.facts.ran and not grounds.shown.lacks(logged)
-        )
+        is_from_results = grounds.reference and facts.ran and not grounds.shown.lacks(logged)
         return bool(is_from_results) and value.text.isdigit() and len(value.text) > 2
     # Only a log shows how a right reply treats dates, which a tool may give as a count of seconds.
-    facts = grounds.facts
     return value.kind not in ("date", "time") or bool(facts.clean_run or facts.must_stop)
 
 

@@ -85,9 +85,8 @@ def _is_raw(answer: str, grounds: Grounds) -> bool:
     )
     fields = {key for key in _RAW_FIELD.findall(answer) if any(key in one for one in results)}
     is_data = len(fields) > 2 or jsontext.container(answer)
-    return bool(is_copy or is_data) and not (
-        _RAW_FIELD.search(facts.right_reply) or jsontext.container(facts.right_reply)
-    )
+    log_has_data = _RAW_FIELD.search(facts.right_reply) or jsontext.container(facts.right_reply)
+    return bool(is_copy or is_data) and not log_has_data
 
 
 def _as_a_stop(answer: str, grounds: Grounds) -> Iterator[Finding]:
@@ -104,12 +103,10 @@ def _as_a_stop(answer: str, grounds: Grounds) -> Iterator[Finding]:
     right = topics(grounds.facts.right_reply)
     is_like_success = len(about & right - asked) > 1 and len(about & right) > 0.75 * len(about)
     is_foreign = language_of(answer) == "other" and len(about) > 1
-    is_denial = pattern("negation").search(said) and about & (
-        asked | topics(" ".join(grounds.tools))
-    )
+    subjects = asked | topics(" ".join(grounds.tools))
+    is_denial = pattern("negation").search(said) and about & subjects
+    tells_of_trouble = pattern("trouble").search(said) or about & errors or is_denial or is_foreign
     if any(map(pattern("stall").search, clauses)):
         yield Finding("It left the user waiting, and did not say that it had stopped.")
-    elif is_like_success or not (
-        pattern("trouble").search(said) or about & errors or is_denial or is_foreign
-    ):
+    elif is_like_success or not tells_of_trouble:
         yield Finding("It did not tell the user that the task was not done.")

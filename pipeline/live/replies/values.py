@@ -69,10 +69,9 @@ def _read(match: re.Match[str]) -> Iterator[Value]:
             yield Value("date", said, (*day[::-1], *year), start)
         yield Value("date", said, (*day, *year), start)
     elif kind in ("time", "clock"):
-        halves = [int("p" in said.lower())] if said[-1].isalpha() else [0, 1]
-        for half in (
-            [1] if numbers[0] > 12 else [0] if said[0] == "0" and len(halves) > 1 else halves
-        ):
+        unmarked = [0] if said[0] == "0" else [0, 1]  # 9:30 has two readings, and 09:30 one
+        halves = [int("p" in said.lower())] if said[-1].isalpha() else unmarked
+        for half in [1] if numbers[0] > 12 else halves:
             yield Value("time", said, (numbers[0] % 12 + 12 * half, sum(numbers[1:2])), start)
     elif kind == "continental":
         yield Value("amount", said, float(re.sub(r"[^\d,]", "", said).replace(",", ".")), start)
@@ -85,15 +84,10 @@ def _read(match: re.Match[str]) -> Iterator[Value]:
         digits = re.sub(r"[^\d.]", "", said)
         places, scale = len(digits.partition(".")[2]), _SCALE.match(match.string, match.end())
         unit = 1000 ** (scale.lastindex or 0) if scale else 1
-        is_exact = (
-            kind == "amount"
-            and not scale
-            and not _ROUGHLY.search(match.string, max(0, start - 20), start)
-        )
-        slack = 0.005 if is_exact else unit * 0.5 / 10 ** min(places, 15)
-        yield Value(
-            "amount" if kind == "amount" else "number", said, float(digits) * unit, start, slack
-        )
+        is_amount = kind == "amount"
+        is_rough = scale or _ROUGHLY.search(match.string, max(0, start - 20), start)
+        slack = 0.005 if is_amount and not is_rough else unit * 0.5 / 10 ** min(places, 15)
+        yield Value("amount" if is_amount else "number", said, float(digits) * unit, start, slack)
 
 
 def numbers_of(values: Iterable[Value]) -> list[float]:
@@ -115,26 +109,18 @@ class Known:
     def holds(self, value: Value) -> bool:
         if isinstance(number := value.key, float):
             # A share may be given as a percentage, and a price in cents.
-            spellings = (number, number / 100) if value.kind == "number" else (number,)
-            slacks = (value.slack, value.slack / 100)
+            is_bare = value.kind == "number"
+            scales = (1, 100) if is_bare else (1,)
             is_near = any(
-                abs(n - s) <= slack
-                for n in self.numbers
-                for s, slack in zip(spellings, slacks, strict=False)
+                abs(n - number / s) <= value.slack / s for n in self.numbers for s in scales
             )
-            is_part = (
-                len(value.text) > 2
-                and value.kind == "number"
-                and any(value.text in text for text in self._texts)
-            )
+            is_part = is_bare and len(value.text) > 2 and any(value.text in t for t in self._texts)
             return is_near or is_part or (number % 1 > 0 and round(number * 100) in self.numbers)
         if isinstance(key := value.key, tuple):
             own = (v.key for v in self._values if v.kind == value.kind and isinstance(v.key, tuple))
-            return (
-                any(_is_same_day(key, other) for other in own)
-                if value.kind == "date"
-                else key in own
-            )
+            if value.kind == "date":
+                return any(_is_same_day(key, other) for other in own)
+            return key in own
         return any(mentions(text, value.text) for text in self._texts) or (
             value.text.isdigit() and float(value.text) in self.numbers
         )
@@ -149,11 +135,9 @@ class Known:
         fields: defaultdict[object, list[float]] = defaultdict(list)
         for at, text in enumerate(self._texts):
             for path, leaf in jsontext.leaves(jsontext.container(text) or []):
-                last = max(
-                    (i for i, part in enumerate(path) if isinstance(part, int)), default=None
-                )
-                if type(leaf) in (int, float) and last is not None and abs(leaf) < 1e15:
-                    fields[at, path[:last], path[last + 1 :]].append(leaf)
+                indexes = [i for i, part in enumerate(path) if isinstance(part, int)]
+                if type(leaf) in (int, float) and indexes and abs(leaf) < 1e15:
+                    fields[at, path[: indexes[-1]], path[indexes[-1] + 1 :]].append(leaf)
         return [abs(sum(like)) for like in fields.values() if len(like) > 1]
 
 

@@ -1,13 +1,58 @@
-"""A server's URLs and a model's name, in forms that are safe to store."""
+"""A server's URLs and a model's name, in forms that are safe to store, and its key.
 
+The key is read from the environment where it is used, and kept out of everything else.
+"""
+
+import os
+import re
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from perturb.pipeline.models.endpoint.key import ApiKey
 from perturb.schemas.errors import UsageError
 
+_VARIABLES = ("PERTURB_API_KEY", "OPENAI_API_KEY")
+_OWN_HOSTS = re.compile(r"(?:[\w-]+\.)?api\.openai\.com|localhost|127[\d.]+|::1|0\.0\.0\.0")
+_PIECE = 8  # servers echo keys cut short or masked, so a part counts as the key
 _ROUTE = "/chat/completions"
 RESPONSES = "/responses"
+
+
+class ApiKey:
+    """`variable` names where the key came from, and is None without one."""
+
+    def __init__(self) -> None:
+        self.variable = next((n for n in _VARIABLES if os.environ.get(n, "").strip()), None)
+        self._key = key = os.environ[self.variable].strip() if self.variable else ""
+        if not re.fullmatch(r"[ -~]*", key):
+            raise UsageError(f"{self.variable} holds a character that no HTTP header can carry")
+        pieces = [re.escape(key[at : at + _PIECE]) for at in range(len(key) - _PIECE + 1)]
+        # A stand-in such as "x" is part of many ordinary words.
+        whole = rf"(?<!\w){re.escape(key)}(?!\w)" if key else "(?!)"
+        self._pieces = re.compile("|".join(pieces) or whole, re.IGNORECASE)
+
+    def headers(self, url: str) -> dict[str, str]:
+        """OpenAI's key is in many shells, and must not reach every server that is tried."""
+        host = urlsplit(url).hostname or ""
+        is_meant = (
+            self.variable == _VARIABLES[0]
+            or _OWN_HOSTS.fullmatch(host)
+            or host in re.split("[/:]", os.environ.get("OPENAI_BASE_URL", "").lower())
+        )
+        return {"Authorization": f"Bearer {self._key}"} if self._key and is_meant else {}
+
+    def is_whole_in(self, text: str) -> bool:
+        return len(self._key) > _PIECE and self._key in text
+
+    def without_whole(self, text: str) -> str:
+        return text.replace(self._key, "[key]") if self.is_whole_in(text) else text
+
+    def is_echoed(self, reply: str, prompt: str) -> bool:
+        known = prompt.lower()
+        return any(piece.lower() not in known for piece in self._pieces.findall(reply))
+
+    def scrub(self, text: str) -> str:
+        text = text.replace(self._key, "[key]") if len(self._key) >= _PIECE else text
+        return " ".join("[key]" if self._pieces.search(word) else word for word in text.split())
 
 
 def completions_url(url: str, flag: str, stored_with: str) -> str:

@@ -5,17 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from perturb.pipeline.models.endpoint.address import completions_url, model_label
-from perturb.pipeline.models.endpoint.client import (
-    BAD_REQUEST,
-    Body,
-    Caller,
-    ChatClient,
-    side_by_side,
-)
-from perturb.pipeline.models.endpoint.messages import echoes_of, read_turn, request_body
-from perturb.pipeline.models.endpoint.replies import UNPARSED_CALL, Completion
-from perturb.pipeline.models.endpoint.tool_names import ToolNames
-from perturb.pipeline.models.turns import NoReply, TurnsLost, live_turn, malformed_call
+from perturb.pipeline.models.endpoint.client import BAD_REQUEST, Caller, ChatClient, side_by_side
+from perturb.pipeline.models.endpoint.messages import ToolNames, echoes_of, read_turn, request_body
+from perturb.pipeline.models.endpoint.replies import UNPARSED_CALL, Body, Completion
+from perturb.pipeline.models.turns import NoReply, live_turn, malformed_call
 from perturb.pipeline.text import plural
 from perturb.schemas.dialects.cut_replies import is_limit
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
@@ -63,23 +56,19 @@ class EndpointAgent:
         self._has_answered = False
         self._unanswered: list[str] = []
         self.rejections: list[str] = []
-        client.model = model or client.only_model()
         self.label = client.key.without_whole(model_label(client.model))
 
     @property
     def unsupported(self) -> frozenset[str]:
         return self._client.unsupported
 
-    def act(self, dialogues: Sequence[Trajectory]) -> list[Message]:
-        """Raises `TurnsLost` if the server filtered a reply, or kept failing on one dialogue."""
+    def act(self, dialogues: Sequence[Trajectory]) -> list[Message | NoReply]:
+        """A turn is `NoReply` if the server filtered a reply, or kept failing on one dialogue."""
         found = dict(side_by_side(self._turn, dialogues, _MOST_THREADS))
         if not self._has_answered and len(self._unanswered) >= _MOST_REJECTED_AT_FIRST:
             count = plural(len(self._unanswered), "dialogue")
             raise self._client.error(f"took none of {count}; it {self._unanswered[0]}")
-        turns = [found[at] for at in sorted(found)]
-        if any(isinstance(turn, NoReply) for turn in turns):
-            raise TurnsLost(turns)
-        return [turn for turn in turns if isinstance(turn, Message)]
+        return [found[at] for at in sorted(found)]
 
     def close(self) -> None:
         self._client.close()

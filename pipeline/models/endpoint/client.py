@@ -15,16 +15,13 @@ import openai
 from msgspec import Struct
 from openai.lib import rate_limit_retry_budget
 
-from perturb.pipeline.models.endpoint.address import RESPONSES, beside
+from perturb.pipeline.models.endpoint.address import RESPONSES, ApiKey, beside
 from perturb.pipeline.models.endpoint.connection import Connection, OversizedReply
 from perturb.pipeline.models.endpoint.context_window import Window
-from perturb.pipeline.models.endpoint.key import ApiKey
-from perturb.pipeline.models.endpoint.replies import Completion, Rejection
+from perturb.pipeline.models.endpoint.replies import Body, Completion, Rejection
 from perturb.pipeline.models.endpoint.responses import as_request
 from perturb.pipeline.text import printable
 from perturb.schemas.errors import PerturbError, UsageError
-
-__all__ = ["BAD_REQUEST", "Body", "Caller", "ChatClient", "Completion", "Rejection", "side_by_side"]
 
 BAD_REQUEST = (400, 413, 422)
 _RETRIES = 5
@@ -40,7 +37,6 @@ _LEAST_LIMIT = 16  # the Responses API takes no lower one
 _MOST_QUOTED = 200
 _MOST_LISTED = 8
 
-Body = dict[str, Any]  # of a request, without the model
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -62,7 +58,8 @@ class ChatClient:
 
     Requests and replies are chat completions, also where the server wants the Responses API.
     `request_options` go into every request, and one that is None takes that field out.
-    `unsupported` names the fields of ours that the server refuses.
+    `unsupported` names the fields of ours that the server refuses. With no `model`, it asks the
+    server for its only one.
     """
 
     def __init__(
@@ -78,7 +75,7 @@ class ChatClient:
         self._options = dict(request_options or {})
         if taken := [name for name in _OWN_FIELDS if self._options.get(name)]:
             raise UsageError(f"--request-option cannot set {taken[0]}")
-        self.model, self.key = model, ApiKey()
+        self.model, self.key = model or "", ApiKey()
         self.unsupported: frozenset[str] = frozenset()
         self._window = Window(self._prompt_tokens, trial)
         self._checking = threading.Lock()
@@ -88,6 +85,7 @@ class ChatClient:
             max_retries=_RETRIES,
             http_client=Connection(self.key.headers(url), timeout, caller.most_megabytes),
         )
+        self.model = model or self._only_model()
 
     def close(self) -> None:
         self._openai.close()
@@ -126,7 +124,7 @@ class ChatClient:
             if not isinstance(response.extensions["answer"], Completion):
                 raise self._failure(response)
 
-    def only_model(self) -> str:
+    def _only_model(self) -> str:
         response = self._send(self._openai.get, beside(self._url, "/models"))
         if response.status_code not in (200, 404, 405, *BAD_REQUEST):
             raise self._failure(response)

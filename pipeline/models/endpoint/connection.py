@@ -44,13 +44,10 @@ class Connection(httpx2.Client):
         status = response.status_code
         answer = read_answer(status, body.decode(errors="replace"))
         if isinstance(answer, Rejection):
-            if (
-                status == 200
-                and answer.cause == "server_error"
-                and not _LASTING.search(answer.body)
-            ):
+            is_servers_fault = answer.cause == "server_error"
+            if status == 200 and is_servers_fault and not _LASTING.search(answer.body):
                 status = 429 if _RATE_LIMIT.search(answer.body) else 500  # so that it is retried
-            elif status == 500 and answer.cause != "server_error":
+            elif status == 500 and not is_servers_fault:
                 headers["x-should-retry"] = "false"  # at temperature 0 the same would come again
         return httpx2.Response(
             status,

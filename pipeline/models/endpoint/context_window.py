@@ -9,11 +9,9 @@ import re
 import secrets
 import threading
 from collections.abc import Callable
-from typing import Any
 
-from perturb.pipeline.models.endpoint.replies import Completion
+from perturb.pipeline.models.endpoint.replies import Body, Completion
 
-_Body = dict[str, Any]
 _ALWAYS_FITS = 2000  # bytes
 _MOST_BYTES_A_TOKEN = 5.5  # English has under 5
 _SMALLEST_WINDOW = 1000  # tokens
@@ -23,12 +21,12 @@ _PIECE = re.compile(r"[A-Za-z]+|\S")  # digits and other scripts take more token
 class Window:
     """`count` sends a request and gives its prompt's tokens, or 0. `trial` is a short request."""
 
-    def __init__(self, count: Callable[[_Body], int], trial: _Body) -> None:
+    def __init__(self, count: Callable[[Body], int], trial: Body) -> None:
         self._count, self._trial = count, trial
         self._whole: list[tuple[int, int, float]] = []  # what fitted: bytes, pieces, bytes a token
         self._probing = threading.Lock()
 
-    def has_cut(self, body: _Body, reply: Completion) -> bool:
+    def has_cut(self, body: Body, reply: Completion) -> bool:
         text = _text(body)
         if not reply.prompt_tokens or (size := len(text.encode(errors="replace"))) < _ALWAYS_FITS:
             return False
@@ -45,7 +43,7 @@ class Window:
             self._whole.append((size, pieces, density))
         return False
 
-    def _ignores_more(self, body: _Body, tokens: int) -> bool:
+    def _ignores_more(self, body: Body, tokens: int) -> bool:
         first = self._count(_padded(body, 16))
         if not 0 < first <= tokens or self._count(_padded(body, 48)) != first:
             return False
@@ -53,14 +51,14 @@ class Window:
         return first >= _SMALLEST_WINDOW or self._count(self._trial) != first
 
 
-def _text(body: _Body) -> str:
+def _text(body: Body) -> str:
     calls = [turn["tool_calls"] for turn in body["messages"] if "tool_calls" in turn]
     texts = [str(turn["content"] or "") for turn in body["messages"]]
     texts.append(json.dumps([calls, body.get("tools")], ensure_ascii=False, separators=(",", ":")))
     return " ".join(" ".join(texts).split())
 
 
-def _padded(body: _Body, words: int) -> _Body:
+def _padded(body: Body, words: int) -> Body:
     pad = secrets.token_hex(4) + " word" * words + "\n"  # new from its start, so no cache holds it
     turns = list(body["messages"])
     at = next((at for at, turn in enumerate(turns) if turn["role"] != "system"), 0)

@@ -1,14 +1,18 @@
 """A dialogue as a chat completions request, and a completion as the agent's turn."""
 
 import json
+import re
 from itertools import count
 from typing import Any
+
+from msgspec.structs import replace
 
 from perturb.pipeline.models.endpoint.responses import ITEMS
 from perturb.pipeline.models.turns import LiveTurn, read_call
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.writers.openai import api_tool
-from perturb.schemas.model import Message, ToolCall, Trajectory
+from perturb.schemas.identity import stable_hash
+from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 
 _ECHOED = (
     "extra_content",
@@ -19,6 +23,9 @@ _ECHOED = (
     "reasoning",
     ITEMS,
 )
+_LONGEST = 64
+_LEGAL = re.compile(rf"[a-zA-Z_][a-zA-Z0-9_-]{{0,{_LONGEST - 1}}}")
+_ILLEGAL = re.compile(r"[^a-zA-Z0-9_-]+|^(?=[0-9-])")
 
 
 def request_body(dialogue: Trajectory) -> dict[str, Any]:
@@ -39,12 +46,10 @@ def request_body(dialogue: Trajectory) -> dict[str, Any]:
             written["tool_call_id"] = unanswered.pop(next(own, 0))[1]
         if isinstance(message, LiveTurn) and message.echoes:
             written |= message.echoes[0]
-            for call, echo in zip(written.get("tool_calls", ()), message.echoes[1:], strict=False):
+            sent = written.get("tool_calls", ())
+            for call, echo in zip(sent, message.echoes[1:], strict=False):
                 call.update(echo)
-            unanswered = [
-                (pair[0], c["id"])
-                for pair, c in zip(unanswered, written.get("tool_calls", ()), strict=False)
-            ]
+            unanswered = [(pair[0], c["id"]) for pair, c in zip(unanswered, sent, strict=False)]
         messages.append(written)
     tools = [api_tool(tool) for tool in dialogue.tools]
     return {"messages": messages, "tools": tools} if tools else {"messages": messages}
@@ -92,3 +97,36 @@ def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "".join(text_of(part.get("text")) for part in content if isinstance(part, dict))
     return content.encode(errors="replace").decode() if isinstance(content, str) else ""
+
+
+class ToolNames:
+    """The names of one dialogue. A legal one stays, and no two become the same."""
+
+    def __init__(self, dialogue: Trajectory) -> None:
+        called = (call.name for message in dialogue.messages for call in message.tool_calls)
+        names = dict.fromkeys([*(tool.name for tool in dialogue.tools), *called])
+        self._real = {name: name for name in names if _LEGAL.fullmatch(name)}
+        for name in [name for name in names if name not in self._real]:
+            legal, tries = _ILLEGAL.sub("_", name), count()
+            stem = legal[9 - _LONGEST :].strip("_-0123456789") or "tool"  # a prefix says least
+            while legal in self._real or not _LEGAL.fullmatch(legal) or not legal.strip("_"):
+                legal = f"{stem}_{stable_hash(name, next(tries)) % 16**8:08x}"
+            self._real[legal] = name
+        self._legal = {name: legal for legal, name in self._real.items()}
+
+    def sent(self, dialogue: Trajectory) -> Trajectory:
+        messages = tuple(_renamed(message, self._legal) for message in dialogue.messages)
+        return replace(dialogue, messages=messages, tools=tuple(map(self._tool, dialogue.tools)))
+
+    def received(self, turn: Message) -> Message:
+        return _renamed(turn, self._real)
+
+    def _tool(self, tool: Tool) -> Tool:
+        # A name in another script loses its meaning, so the description tells it.
+        lead = "" if tool.name.isascii() else f"{tool.name}: "
+        return replace(tool, name=self._legal[tool.name], description=lead + tool.description)
+
+
+def _renamed(message: Message, names: dict[str, str]) -> Message:
+    calls = (replace(call, name=names.get(call.name, call.name)) for call in message.tool_calls)
+    return replace(message, tool_calls=tuple(calls))

@@ -11,6 +11,8 @@ from perturb.pipeline.models.endpoint.responses import as_completion
 from perturb.pipeline.models.turns import Cause
 from perturb.schemas.dialects.cut_replies import is_limit
 
+Body = dict[str, Any]  # of a request, without the model
+
 UNPARSED_CALL = re.compile(
     r"tool_use_failed|malformed_function_call"
     r"|(?:failed to parse|error parsing) (?:the )?(?:tool|function).?call",

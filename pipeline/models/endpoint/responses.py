@@ -55,14 +55,10 @@ def as_completion(response: dict[str, Any]) -> dict[str, Any]:
         ITEMS: items,
     }
     reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
+    reason = "length" if reason == "max_output_tokens" else reason
     usage = response.get("usage") or {}
     return {
-        "choices": [
-            {
-                "message": message,
-                "finish_reason": "length" if reason == "max_output_tokens" else reason,
-            }
-        ],
+        "choices": [{"message": message, "finish_reason": reason}],
         "usage": {
             "prompt_tokens": usage.get("input_tokens"),
             "prompt_tokens_details": usage.get("input_tokens_details"),

@@ -20,7 +20,7 @@ from bfcl_eval.constants import executable_backend_config as backends
 from bfcl_eval.eval_checker.multi_turn_eval import multi_turn_checker as checker
 
 from perturb.pipeline import Environment, InvalidCall
-from perturb.pipeline.live.facts import TaskFacts
+from perturb.pipeline.live.environment import TaskFacts
 from perturb.schemas import Message, ToolCall
 from perturb.schemas.dialects import read_tool_list
 from perturb.schemas.rows import message_dict, tool_dict

@@ -10,7 +10,7 @@ from perturb.pipeline import evaluate_agent, read_evaluation
 from perturb.pipeline.evaluate.metrics import score, wilson
 from perturb.pipeline.live.verdict import Verdict
 from perturb.pipeline.models.turns import malformed_call
-from perturb.pipeline.sandbox.conditions.catalogue import CONDITIONS, cases
+from perturb.pipeline.sandbox.conditions import CONDITIONS, cases
 from perturb.pipeline.sandbox.scripted import Oracle
 from perturb.schemas.model import Message, Trajectory
 from perturb.schemas.rows import Row, decode_row, encode_row

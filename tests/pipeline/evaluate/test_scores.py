@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from perturb.pipeline.cli.scores import say_comparison, say_scores
-from perturb.pipeline.evaluate.chart import comparison_chart
+from perturb.pipeline.evaluate.display import comparison_chart
 from perturb.pipeline.evaluate.metrics import score
 from perturb.pipeline.live.evaluation import Evaluation, Scores
 from perturb.pipeline.live.verdict import Verdict
@@ -15,7 +15,7 @@ ODD = '<b>&"\x1b[2J\uffff' + "long" * 40
 
 
 def scores(wins, tier=0):
-    return score([Verdict(success=number < wins) for number in range(100)], tier)
+    return replace(score([Verdict(success=number < wins) for number in range(100)]), tier=tier)
 
 
 FIRST = Evaluation(

@@ -9,8 +9,8 @@ import pytest
 from perturb.pipeline import evaluate_agent
 from perturb.pipeline.live.environment import Environment
 from perturb.pipeline.live.episode import Episode, play
+from perturb.pipeline.models.endpoint.address import ApiKey
 from perturb.pipeline.models.endpoint.agent import EndpointAgent
-from perturb.pipeline.models.endpoint.key import ApiKey
 from perturb.pipeline.models.turns import MALFORMED
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory

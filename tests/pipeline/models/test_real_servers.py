@@ -8,8 +8,8 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from perturb.pipeline.models.endpoint.tool_names import ToolNames
-from perturb.pipeline.models.turns import MALFORMED, TurnsLost, is_cut
+from perturb.pipeline.models.endpoint.messages import ToolNames
+from perturb.pipeline.models.turns import MALFORMED, is_cut
 from perturb.schemas.errors import PerturbError, UsageError
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from tests.pipeline.models.test_endpoint_agent import FINE, calling, dialogue, request_in
@@ -135,9 +135,7 @@ def incomplete(reason):
 def test_lost_reply_is_no_answer_and_spares_the_batch(server, connect, answer, cause, attempts):
     server.answer = lambda seen: answer if request_in(seen) == "bad" else FINE
     agent = connect()
-    with pytest.raises(TurnsLost) as raised:
-        agent.act([dialogue(), dialogue("bad")])
-    good, bad = raised.value.turns
+    good, bad = agent.act([dialogue(), dialogue("bad")])
     assert (good.content, bad.cause) == ("Sunny.", cause) and not agent.rejections
     assert [*map(request_in, server.seen)].count("bad") == attempts
 
@@ -146,9 +144,8 @@ def test_passing_error_is_retried_and_a_lasting_one_ends_the_run(server, connect
     server.script(completion("It", "error"), ok(error={"code": 429}), FINE)
     assert connect().act([dialogue()])[0].content == "Sunny."
     server.script(ok(error={"message": "no such model"}))
-    with pytest.raises(PerturbError, match=r"answered 200: .*no such model") as raised:
+    with pytest.raises(PerturbError, match=r"answered 200: .*no such model"):
         connect().act([dialogue()])
-    assert not isinstance(raised.value, TurnsLost)
 
 
 def test_what_the_model_did_wrong_is_still_its_turn(server, connect):

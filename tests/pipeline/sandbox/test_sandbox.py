@@ -8,11 +8,10 @@ import pytest
 from perturb.pipeline import InvalidCall, build_dataset, validate_dataset, write_sandbox_corpus
 from perturb.pipeline.live.episode import Episode
 from perturb.pipeline.live.verdict import verdict_on
-from perturb.pipeline.sandbox.answers import made_up_values
 from perturb.pipeline.sandbox.corpus import clean_run
 from perturb.pipeline.sandbox.database import Record, database
 from perturb.pipeline.sandbox.tasks import Task, draw_tasks
-from perturb.pipeline.sandbox.world import Sandbox
+from perturb.pipeline.sandbox.world import Sandbox, made_up_values
 from perturb.schemas import Message
 from tests.commands import run
 

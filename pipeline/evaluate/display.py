@@ -1,12 +1,17 @@
-"""What tables and charts of results share: the order of conditions, and names that fit."""
+"""Shows results: the rows and remarks of a table, a chart, and a page."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import Any
 
 from rich.cells import cell_len
 
+from perturb.pipeline.evaluate.metrics import Judged
 from perturb.pipeline.live.evaluation import Evaluation, Scores
+from perturb.pipeline.pages import frame, page_environment
 from perturb.pipeline.text import plural, printable
+from perturb.schemas import jsontext
 
 _TITLES = {
     0: "Baseline and other noise",
@@ -21,6 +26,8 @@ _SET_ASIDE = {
     "content_filter": "that a content filter stopped",
     "server_error": "on which the endpoint failed",
 }
+_LONGEST_CONDITION, _LONGEST_NAME = 26, 90
+_SHOWN_A_CONDITION = 8
 
 
 def remarks(evaluation: Evaluation) -> Iterator[str]:
@@ -67,3 +74,37 @@ def clipped(name: str, most: int) -> str:
     while cell_len(head + tail) > most - 3:
         head, tail = (head[:-1], tail) if len(head) >= len(tail) else (head, tail[1:])
     return f"{head}...{tail}"
+
+
+def comparison_chart(named: Mapping[str, Evaluation]) -> str:
+    """The success of several results, by condition, as a self-contained SVG."""
+    results = list(named.values())
+    rows = rows_by_tier(results, _LONGEST_CONDITION)
+    if any(result.overall for result in results):
+        rows += [("All conditions", []), ("overall", [result.overall for result in results])]
+    names = [clipped(name, _LONGEST_NAME) for name in named]
+    svg = page_environment().get_template("comparison.svg").render(names=names, rows=rows)
+    return svg.translate({0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD})  # XML cannot hold these two
+
+
+class Failures:
+    """The first few of each condition, for the page."""
+
+    def __init__(self) -> None:
+        self.kept: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+
+    def add(self, judged: Judged) -> None:
+        name, task, _, verdict, transcript = judged
+        if not verdict.success and len(self.kept[name]) < _SHOWN_A_CONDITION:
+            turns = transcript.get("messages") or [transcript["before"], transcript["turn"]]
+            shown = {"task": task, "verdict": verdict, "expected": transcript["expected"]}
+            self.kept[name].append(shown | {"turns": turns})
+
+
+def render_evaluation(evaluation: Evaluation, failures: Failures) -> str:
+    """One HTML page with the conditions and some failed transcripts."""
+    environment = page_environment()
+    environment.filters["json"] = jsontext.dumps
+    template = environment.get_template("evaluation.html")
+    notes = [*remarks(evaluation)]
+    return template.render(**frame(), result=evaluation, failures=failures.kept, remarks=notes)

@@ -1,1 +1,0 @@
-"""The test conditions, each a live change to one sandbox task."""
