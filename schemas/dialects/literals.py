@@ -50,6 +50,20 @@ def items_at(
     return items, position + 1
 
 
+def keywords_at(text: str, position: int, keyword: re.Pattern[str]) -> tuple[dict[str, Any], int]:
+    """The `name=value` arguments from `position` up to their closing bracket, and where it ends."""
+    arguments: dict[str, Any] = {}
+
+    def argument(at: int) -> tuple[str, int]:
+        found = keyword.match(text, at)
+        if not found or (name := found[1].strip()) in arguments:
+            raise ValueError(f"expected a new argument name at character {at}")
+        arguments[name], end = parse_at(text, found.end())
+        return name, end
+
+    return arguments, items_at(text, position, ")", argument)[1]
+
+
 def end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
     match = pattern.match(text, position)
     return match.end() if match else position

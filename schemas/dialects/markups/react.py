@@ -127,19 +127,14 @@ def _action(found: re.Match[str]) -> tuple[str, Any]:
 
 def _in_parentheses(text: str) -> Any:
     """Keywords, or one value. Several values with no names cannot be given to their parameters."""
-    source = f"{text})"
-
-    def keyword(position: int) -> tuple[Any, int]:
-        if not (name := _KEYWORD.match(source, position)):
-            raise ValueError("an argument has no name")
-        value, end = literals.parse_at(source, name.end())
-        return (name[1], value), end
-
     try:
-        if _KEYWORD.match(text):
-            return dict(literals.items_at(source, 0, ")", keyword)[0])
-        is_bare = not text.startswith(("'", '"', "{", "[")) and "," not in text
-        return text if is_bare else literals.parse(text)
+        if not _KEYWORD.match(text):
+            is_bare = not text.startswith(("'", '"', "{", "[")) and "," not in text
+            return text if is_bare else literals.parse(text)
+        arguments, end = literals.keywords_at(f"{text})", 0, _KEYWORD)
+        if end <= len(text):
+            raise ValueError(f"unexpected text at character {end}")
+        return arguments
     except ValueError as error:
         raise RecordError("bad_arguments", f"a ReAct action's input: {error}") from None
 

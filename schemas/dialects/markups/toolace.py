@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -90,16 +89,7 @@ def _calls(text: str, names: Sequence[str]) -> tuple[ToolCall, ...]:
 def _call_at(text: str, position: int, names: Sequence[str]) -> tuple[ToolCall, int]:
     if not (name := _name_at(text, position, names)):
         raise ValueError(f"expected a call at character {position}")
-    arguments: dict[str, Any] = {}
-
-    def argument(at: int) -> tuple[str, int]:
-        keyword = _KEYWORD.match(text, at)
-        if not keyword or (key := keyword[1].strip()) in arguments:
-            raise ValueError(f"expected a new argument name at character {at}")
-        arguments[key], end = literals.parse_at(text, keyword.end())
-        return key, end
-
-    _, end = literals.items_at(text, position + len(name) + 1, ")", argument)
+    arguments, end = literals.keywords_at(text, position + len(name) + 1, _KEYWORD)
     return ToolCall("", name.strip(), arguments), end
 
 

@@ -176,6 +176,12 @@ def test_react_in_parentheses(given):
     assert source.trajectory.steps[0].call.arguments == {"order_id": "A17"}
 
 
+@pytest.mark.parametrize("rest", [') and get_order(order_id="B2")', ', order_id="B2")'])
+def test_react_in_parentheses_loses_no_call_or_value(rest):
+    action = agent(f'Action: get_order(order_id="A17"{rest}')
+    assert kind_of(SOUND[0], action, user("Observation: shipped; lost")) == "bad_arguments"
+
+
 @pytest.mark.parametrize(
     ("reply", "following"),
     [
