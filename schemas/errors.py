@@ -1,6 +1,7 @@
 """Errors that a user can cause, and so are shown without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class PerturbError(Exception):
@@ -21,6 +22,15 @@ class RecordError(PerturbError):
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.detail}"
+
+
+@contextmanager
+def rejecting(kind: str, what: str) -> Iterator[None]:
+    """A parser's `ValueError` rejects the record, with `what` before its reason."""
+    try:
+        yield
+    except ValueError as error:
+        raise RecordError(kind, f"{what}: {error}") from None
 
 
 def unknown_choice(what: str, given: object, choices: Iterable[str]) -> UsageError:

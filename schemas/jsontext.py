@@ -16,8 +16,6 @@ def loads(text: str | bytes | memoryview) -> Any:
     """Parse JSON, or raise ValueError. (orjson would turn a 20-digit integer into a float.)"""
     try:
         return _DECODER.decode(text)
-    except msgspec.DecodeError as error:
-        raise ValueError(str(error)) from None
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from perturb.schemas.dialects.tools.definitions import read_tool_set
+from perturb.schemas.dialects.tools.definitions import read_tools
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, Tool
 
@@ -46,14 +46,13 @@ class Draft(Struct):
 
     def declare(self, definitions: Any) -> None:
         """Add a tool list. A name that an earlier list declared keeps that definition."""
-        if (found := read_tool_set(definitions)) is None:
+        if (found := read_tools(definitions, self.repairs)) is None:
             return
-        self.repairs |= found.repairs
         if self.tools:
             known = {tool.name for tool in self.tools}
-            self.tools += tuple(tool for tool in found.tools if tool.name not in known)
+            self.tools += tuple(tool for tool in found if tool.name not in known)
         else:
-            self.tools = found.tools
+            self.tools = found
 
 
 class Layout(Struct, frozen=True):

@@ -8,7 +8,7 @@ from perturb.schemas.dialects.base import dig, first_present
 from perturb.schemas.dialects.content import optional_text
 from perturb.schemas.dialects.gaps import is_mask, marked_gap, masked
 from perturb.schemas.dialects.tools.definitions import in_namespace
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import RecordError, rejecting
 from perturb.schemas.model import ToolCall
 
 _ARGUMENT_FIELDS = ("arguments", "parameters", "args", "input", "params")
@@ -48,10 +48,8 @@ def read_call(call: Any, repairs: set[str]) -> ToolCall:
 def read_calls(value: Any, repairs: set[str]) -> tuple[ToolCall, ...]:
     """One call or a list of them, parsed or as text."""
     if isinstance(value, str):
-        try:
+        with rejecting("bad_call", "a call is not JSON"):
             value = literals.parse(value)
-        except ValueError as error:
-            raise RecordError("bad_call", f"a call is not JSON: {error}") from None
     calls = value if isinstance(value, list) else [value]
     return tuple(read_call(call, repairs) for call in calls)
 

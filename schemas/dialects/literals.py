@@ -33,6 +33,14 @@ def parse(text: str) -> Any:
     return value
 
 
+def value_or_text(text: str) -> Any:
+    """The value that `text` spells, or else the text itself."""
+    try:
+        return parse(text)
+    except ValueError:
+        return text
+
+
 def items_at(
     text: str, position: int, closer: str, read: Callable[[int], tuple[Any, int]]
 ) -> tuple[list[Any], int]:

@@ -24,7 +24,7 @@ _KEYS: tuple[Callable[[str | None, str | None], Hashable], ...] = (
 )
 
 
-def normalise(draft: Draft, dialect: str, supplied: Sequence[Tool] = ()) -> Source:
+def normalise(draft: Draft, dialect: str, supplied: Sequence[Tool]) -> Source:
     turns = [message.tool_calls for message in draft.messages if message.tool_calls]
     calls = [call for turn in turns for call in turn]
     if len(calls) > len(turns):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise, zip_longest
 
 from msgspec.structs import replace
 
@@ -40,21 +40,15 @@ def clean_replies(draft: Draft) -> None:
 def join_turns(draft: Draft) -> None:
     if not any(a.role == b.role == "assistant" for a, b in pairwise(draft.messages)):
         return
-    joined: list[Message] = []
-    run: list[Message] = []
-    for message in [*draft.messages, None]:
-        if message is not None and message.role == "assistant":
-            run.append(message)
-            continue
-        if len(run) > 1 and _is_one_turn(run, message is not None and message.role == "tool"):
+    runs = [list(run) for _, run in groupby(draft.messages, key=lambda message: message.role)]
+    draft.messages = []
+    for run, following in zip_longest(runs, runs[1:]):
+        is_answered = bool(following) and following[0].role == "tool"
+        if run[0].role == "assistant" and len(run) > 1 and _is_one_turn(run, is_answered):
             if not draft.itemised:
                 draft.repairs.add("assistant_turns_joined")
             run = [_joined(run)]
-        joined += run
-        run = []
-        if message is not None:
-            joined.append(message)
-    draft.messages = joined
+        draft.messages += run
 
 
 def _is_one_turn(run: Sequence[Message], is_answered: bool) -> bool:

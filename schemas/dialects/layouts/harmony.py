@@ -38,10 +38,8 @@ def _messages(turn: Record, draft: Draft) -> list[Message]:
     if isinstance(content, list):
         content = [_text(part, draft) for part in content]
     speaker = optional_text(dig(author, "name")) if role == "tool" else role
-    header = harmony.Header(
-        speaker or role, optional_text(turn.get("channel")), optional_text(turn.get("recipient"))
-    )
-    return harmony.read_message(header, read_text(content), draft)
+    channel, recipient = optional_text(turn.get("channel")), optional_text(turn.get("recipient"))
+    return harmony.read_message(speaker or role, channel, recipient, read_text(content), draft)
 
 
 def _text(part: Any, draft: Draft) -> Any:

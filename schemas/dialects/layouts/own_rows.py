@@ -5,10 +5,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from perturb.schemas.dialects.base import Record
+from perturb.schemas.dialects.base import Record, dig
 from perturb.schemas.dialects.normalise import check_linked
 from perturb.schemas.errors import RecordError
-from perturb.schemas.model import Outcome, Source, Split
+from perturb.schemas.model import Outcome, Source
 from perturb.schemas.rows import decode_row
 
 NAME = "perturb"
@@ -43,7 +43,7 @@ def read_own_row(record: Record) -> Source:
         checked = msgspec.convert(record, _Cells)
         labels = [msgspec.structs.asdict(label) for label in checked.perturbations]
         row = decode_row({**msgspec.structs.asdict(checked), "perturbations": labels})
-    except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise RecordError("bad_row", f"a column is damaged: {error}") from None
     trajectory = row.trajectory
     places = (None, *range(len(trajectory.messages)))
@@ -55,18 +55,13 @@ def read_own_row(record: Record) -> Source:
     if trajectory.perturbations and row.original is None:
         raise RecordError("bad_row", "a perturbed row has lost its 'original'")
     check_linked(trajectory)
+    split = dig(row.metadata, "perturb", "split")
     added = {key: value for key, value in record.items() if key not in _Cells.__struct_fields__}
     return Source(
         trajectory=trajectory,
         source_id=row.source_id,
         metadata=row.metadata | added,
         dialect=NAME,
-        split=_split(row.metadata),
+        split=split if split in ("train", "test") else None,
         original=row.original,
     )
-
-
-def _split(metadata: Record) -> Split | None:
-    provenance = metadata.get("perturb")
-    split = provenance.get("split") if isinstance(provenance, dict) else None
-    return "train" if split == "train" else "test" if split == "test" else None

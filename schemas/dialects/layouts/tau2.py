@@ -1,16 +1,14 @@
 """tau2-bench results: one document of many simulations, in which the user may call tools too."""
 
-from typing import Any
-
 from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, dig
 from perturb.schemas.dialects.envelope import begin, dialogue
 from perturb.schemas.dialects.layouts.chat import add_messages
 from perturb.schemas.model import Message
 
 
-def split_simulations(document: Any) -> list[Record] | None:
+def split_simulations(document: Record) -> list[Record] | None:
     """The records of a JSON object that holds many, or None for an ordinary record."""
-    if not isinstance(document, dict) or not isinstance(document.get("simulations"), list):
+    if not isinstance(document.get("simulations"), list):
         return None
     environment = dig(document, "info", "environment_info")
     shared = {

@@ -11,7 +11,7 @@ from perturb.schemas.dialects.base import Draft, Markup
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.markups.prompts import between, lift_tools, prompt_has, without
 from perturb.schemas.dialects.markups.tags import assistant_wrote, split_at_tags, unframed
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import RecordError, rejecting
 from perturb.schemas.model import Message, ToolCall
 
 CALL_OPENING = "<function="
@@ -82,10 +82,8 @@ def read_tag(text: str, position: int, draft: Draft) -> tuple[list[ToolCall], in
     declared = next((tool.properties for tool in draft.tools or () if tool.name == name), {})
     arguments: Any = {}
     if text.startswith("{", literals.skip_space(text, position)):  # Llama 3.1 puts JSON here
-        try:
+        with rejecting("bad_arguments", f"call to {name!r}"):
             arguments, position = literals.parse_at(text, position)
-        except ValueError as error:
-            raise RecordError("bad_arguments", f"call to {name!r}: {error}") from None
     while argument := _ARGUMENT.match(text, position):
         key, end = argument[1].strip(), text.find("</parameter>", argument.end())
         if end < 0 or key in arguments or "<parameter=" in text[argument.end() : end]:
@@ -100,12 +98,7 @@ def read_tag(text: str, position: int, draft: Draft) -> tuple[list[ToolCall], in
 def typed(text: str, schema: Any) -> Any:
     """Tags hold only text, so the definition says which values are numbers or lists."""
     kinds = schema.get("type") if isinstance(schema, dict) else None
-    if not kinds or "string" in kinds:
-        return text
-    try:
-        return literals.parse(text)
-    except ValueError:
-        return text
+    return text if not kinds or "string" in kinds else literals.value_or_text(text)
 
 
 def _extract_tools(prompt: str) -> tuple[str, str] | None:

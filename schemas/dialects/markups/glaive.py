@@ -10,7 +10,7 @@ from perturb.schemas.dialects.base import Draft, Markup
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.markups.prompts import definitions_at, lift_tools, prompt_has
 from perturb.schemas.dialects.markups.tags import assistant_wrote, split_at_tags
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import rejecting
 from perturb.schemas.model import ToolCall
 
 END_OF_TURN = "<|endoftext|>"
@@ -46,10 +46,8 @@ def _tidy(prose: str) -> str:
 
 
 def _read_tag(text: str, start: int, draft: Draft) -> tuple[list[ToolCall], int]:
-    try:
+    with rejecting("bad_call", "a <functioncall> is not JSON"):
         call, end = _call_at(text, start + len(_CALL_OPENING))
-    except ValueError as error:
-        raise RecordError("bad_call", f"a <functioncall> is not JSON: {error}") from None
     return [read_call(call, draft.repairs)], end
 
 

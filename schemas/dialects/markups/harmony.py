@@ -2,7 +2,6 @@
 
 import re
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
@@ -16,6 +15,7 @@ from perturb.schemas.model import Message
 START = "<|start|>"
 CHANNELS = ("analysis", "commentary", "final")
 _BODY = "<|message|>"
+_FUNCTIONS = "functions."
 _BOUNDARY = re.compile(r"<\|(?:start|end|call|return)\|>")
 _AUTHOR = re.compile(r"\s*+(?!to=)([^\s<]*+)")
 _CHANNEL = re.compile(r"<\|channel\|>\s*+(\w++)")
@@ -27,12 +27,6 @@ _FRAME = re.compile(
     r"|# Tools|## \w++(?=\s*+(?:\Z|^#)))$\n*+",
     re.MULTILINE,
 )
-
-
-class Header(Struct, frozen=True):
-    author: str
-    channel: str | None
-    recipient: str | None
 
 
 def read_rendered(text: str, draft: Draft) -> list[Message]:
@@ -49,32 +43,28 @@ def read_rendered(text: str, draft: Draft) -> list[Message]:
             for pattern in (_AUTHOR, _CHANNEL, _RECIPIENT)
         )
         author = None if head.lstrip().startswith("to=") else author
-        messages += read_message(Header(author or "assistant", channel, recipient), body, draft)
+        messages += read_message(author or "assistant", channel, recipient, body, draft)
     return messages
 
 
-def read_message(header: Header, text: str, draft: Draft) -> list[Message]:
-    author = header.author.partition(":")[0]  # a speaker's name may follow the role
-    if author in ("system", "developer"):
+def read_message(
+    author: str, channel: str | None, recipient: str | None, text: str, draft: Draft
+) -> list[Message]:
+    role = author.partition(":")[0]  # a speaker's name may follow
+    if role in ("system", "developer"):
         return _prompt(text, draft)
-    if author == "user":
+    if role == "user":
         return [Message("user", text)]
-    if author != "assistant":
-        return [Message("tool", text, name=_tool_name(header.author))]
-    if header.recipient in (None, "all", "assistant", "user"):
-        is_thought = header.channel == "analysis"
+    if role != "assistant":
+        return [Message("tool", text, name=author.removeprefix(_FUNCTIONS))]
+    if recipient is None or recipient in ("all", "assistant", "user"):
+        is_thought = channel == "analysis"
         return [Message("assistant", reasoning=text) if is_thought else Message("assistant", text)]
     # The built-in Python tool takes bare code.
-    is_free_text = header.recipient == "python" and jsontext.container(text) is None
-    call = {
-        "name": _tool_name(header.recipient or ""),
-        "arguments": {"input": text} if is_free_text else text,
-    }
+    is_free_text = recipient == "python" and jsontext.container(text) is None
+    arguments = {"input": text} if is_free_text else text
+    call = {"name": recipient.removeprefix(_FUNCTIONS), "arguments": arguments}
     return [Message("assistant", tool_calls=(read_call(call, draft.repairs),))]
-
-
-def _tool_name(address: str) -> str:
-    return address.removeprefix("functions.")
 
 
 def _prompt(text: str, draft: Draft) -> list[Message]:

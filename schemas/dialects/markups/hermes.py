@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ from perturb.schemas.dialects.markups.prompts import (
 )
 from perturb.schemas.dialects.markups.results import unfold_results, unwrapped
 from perturb.schemas.dialects.markups.tags import assistant_wrote, split_at_tags, unframed
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import RecordError, rejecting
 from perturb.schemas.model import Message, ToolCall
 
 CALL_OPENING = "<tool_call>"
@@ -91,10 +92,8 @@ def _json_calls(text: str, position: int, draft: Draft) -> tuple[list[ToolCall],
     """The calls in one tag, which may hold several a line, and where they end."""
     calls: list[ToolCall] = []
     while not calls or text.startswith("{", literals.skip_space(text, position)):
-        try:
+        with rejecting("bad_call", "a <tool_call> is not JSON"):
             value, position = literals.parse_at(text, position)
-        except ValueError as error:
-            raise RecordError("bad_call", f"a <tool_call> is not JSON: {error}") from None
         if not (found := read_calls(_named(value, draft.repairs), draft.repairs)):
             raise RecordError("bad_call", "a <tool_call> is empty")
         calls += found
@@ -151,19 +150,15 @@ def _extract_tools(prompt: str) -> tuple[str, str] | None:
     start = headings[-1].start() if headings else 0
     blocks += [heading.span() for heading in headings[-1:]]
     if "ydantic" in prompt and (schema := _CALL_SCHEMA.search(prompt, start)):
-        blocks.append((literals.skip_space(prompt, schema.start()), _after(prompt, schema.end())))
+        last = schema.end()
+        with suppress(ValueError):
+            last = literals.parse_at(prompt, last)[1]
+        blocks.append((literals.skip_space(prompt, schema.start()), last))
     for first, last in between(prompt, CALL_OPENING, "</tool_call>"):
         # An empty pair of tags is part of a sentence, which the cue removes whole.
         if first >= start and "{" in prompt[first:last]:
             blocks.append((prompt.rindex(CALL_OPENING, first, last), last))
     return definitions, without(prompt, blocks, _CUE, start)
-
-
-def _after(prompt: str, position: int) -> int:
-    try:
-        return literals.parse_at(prompt, position)[1]
-    except ValueError:
-        return position
 
 
 HERMES = Markup("hermes", _matches, _lift)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.base import Draft
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import rejecting
 from perturb.schemas.model import Role
 
 Stretch = tuple[int, int]
@@ -57,10 +57,8 @@ def definitions_at(text: str, position: int) -> tuple[str, int]:
     definitions: list[Any] = []
     end = position
     while (gap := _BETWEEN_VALUES.match(text, end)) and text.startswith(("{", "["), gap.end()):
-        try:
+        with rejecting("bad_tools", "the tool list in the prompt"):
             value, end = literals.parse_at(text, gap.end())
-        except ValueError as error:
-            raise RecordError("bad_tools", f"the tool list in the prompt: {error}") from None
         definitions += value if isinstance(value, list) else [value]
     return literals.spaced_json(definitions), end
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.base import Draft, Markup, dig
 from perturb.schemas.dialects.markups.tags import assistant_wrote
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import RecordError, rejecting
 from perturb.schemas.model import Message, ToolCall
 
 OBSERVATION = re.compile(r"\A\s*+Observation(?: \d++)?: ?\n?")
@@ -127,7 +127,7 @@ def _action(found: re.Match[str]) -> tuple[str, Any]:
 
 def _in_parentheses(text: str) -> Any:
     """Keywords, or one value. Several values with no names cannot be given to their parameters."""
-    try:
+    with rejecting("bad_arguments", "a ReAct action's input"):
         if not _KEYWORD.match(text):
             is_bare = not text.startswith(("'", '"', "{", "[")) and "," not in text
             return text if is_bare else literals.parse(text)
@@ -135,8 +135,6 @@ def _in_parentheses(text: str) -> Any:
         if end <= len(text):
             raise ValueError(f"unexpected text at character {end}")
         return arguments
-    except ValueError as error:
-        raise RecordError("bad_arguments", f"a ReAct action's input: {error}") from None
 
 
 REACT = Markup("react", _matches, _lift)

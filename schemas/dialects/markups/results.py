@@ -50,7 +50,7 @@ def _parts(text: str, calls: tuple[ToolCall, ...]) -> list[Message] | None:
 
 def _spelt(text: str, decoder: msgspec.json.Decoder[Any]) -> Any:
     """The members of a JSON or Python literal, each as JSON text; None if it is neither."""
-    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+    with suppress(ValueError, RecursionError):
         return decoder.decode(text)
     with suppress(ValueError):
         return decoder.decode(literals.spaced_json(literals.parse(text)))

@@ -9,7 +9,7 @@ from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.base import Draft, Markup
 from perturb.schemas.dialects.markups.prompts import definitions_at, lift_tools, prompt_has, without
 from perturb.schemas.dialects.markups.results import unfold_results
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import RecordError, rejecting
 from perturb.schemas.model import Message, ToolCall
 
 _TOOLS_MARKER = "that you can invoke"
@@ -53,10 +53,8 @@ def _with_calls(message: Message, names: Sequence[str]) -> Message:
         if _is_other_syntax(text, names):
             raise RecordError("bad_call", "a call is not written as [name(key=value)]")
         return message
-    try:
+    with rejecting("bad_call", "not a list of calls with literal values"):
         return replace(message, content="", tool_calls=_calls(text, names))
-    except ValueError as error:
-        raise RecordError("bad_call", f"not a list of calls with literal values: {error}") from None
 
 
 def _is_other_syntax(text: str, names: Sequence[str]) -> bool:
@@ -68,13 +66,11 @@ def _is_other_syntax(text: str, names: Sequence[str]) -> bool:
 def calls_a_line(text: str, names: Sequence[str]) -> tuple[ToolCall, ...]:
     """Calls that follow each other, with no list round them."""
     calls, position = [], literals.skip_space(text, 0)
-    try:
+    with rejecting("bad_call", "not calls with literal values"):
         while position < len(text):
             call, end = _call_at(text, position, names)
             calls.append(call)
             position = literals.skip_space(text, end)
-    except ValueError as error:
-        raise RecordError("bad_call", f"not calls with literal values: {error}") from None
     return tuple(calls)
 
 

@@ -11,7 +11,7 @@ from perturb.schemas.dialects.base import Draft, Markup
 from perturb.schemas.dialects.calls import read_call, read_calls
 from perturb.schemas.dialects.markups.function_tags import typed
 from perturb.schemas.dialects.markups.tags import TagReader, split_at_tags, unframed
-from perturb.schemas.errors import RecordError
+from perturb.schemas.errors import rejecting
 from perturb.schemas.model import Message, ToolCall
 
 _BAR = "\uff5c"
@@ -87,10 +87,8 @@ def _lift(draft: Draft) -> None:
     messages: list[Message] = []
     for message in draft.messages:
         if opening := _opening_in(message):
-            try:
+            with rejecting("bad_call", f"a call after {opening!r}"):
                 text, calls = split_at_tags(message.content, opening, _READERS[opening], draft)
-            except ValueError as error:
-                raise RecordError("bad_call", f"a call after {opening!r}: {error}") from None
             messages.append(replace(message, content=text, tool_calls=calls))
         elif messages and messages[-1].tool_calls and message.role in ("user", "tool"):
             messages += _results(message)

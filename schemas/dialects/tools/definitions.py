@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from msgspec import Struct
-
 from perturb.schemas import jsontext
 from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.tools.loose_schema import parameters_schema
@@ -45,30 +43,23 @@ _SIGNS_OF_A_TOOL = ("type", "description", *SCHEMA_FIELDS)
 _SIGNS_OF_A_RECORD = ("messages", "conversations", "query", "chat", "request")
 
 
-class ToolSet(Struct, frozen=True):
-    tools: tuple[Tool, ...]
-    repairs: frozenset[str]
-
-
-def read_tools(value: Any) -> tuple[Tool, ...] | None:
+def read_tools(value: Any, repairs: set[str] | None = None) -> tuple[Tool, ...] | None:
     """A tool list in any provider's form, parsed or as text."""
-    found = read_tool_set(value)
-    return None if found is None else found.tools
-
-
-def read_tool_set(value: Any) -> ToolSet | None:
     if value is None or (isinstance(value, str) and value.strip() in ("", "null")):
         return None
     try:
         text = value if isinstance(value, str) else jsontext.dumps(value)
     except TypeError:
         raise RecordError("bad_tools", "the tool list holds a value that is not JSON") from None
-    return _read_tool_text(text)
+    tools, mended = _read_tool_text(text)
+    if repairs is not None:
+        repairs |= mended
+    return tools
 
 
 # Corpora repeat one list in every record. Sharing the Tool objects shares all work cached on them.
 @lru_cache(maxsize=64)
-def _read_tool_text(text: str) -> ToolSet:
+def _read_tool_text(text: str) -> tuple[tuple[Tool, ...], frozenset[str]]:
     repairs: set[str] = set()
     try:
         tools = [_read_tool(entry, repairs) for entry in _definitions(literals.parse(text))]
@@ -76,7 +67,7 @@ def _read_tool_text(text: str) -> ToolSet:
         raise RecordError("bad_tools", f"the tool list is not JSON: {error}") from None
     except RecursionError:
         raise RecordError("bad_tools", "the tool list is nested too deeply") from None
-    return ToolSet(tuple(tool for tool in tools if tool), frozenset(repairs))
+    return tuple(tool for tool in tools if tool), frozenset(repairs)
 
 
 def _definitions(listed: Any) -> Iterator[dict[str, Any]]:

@@ -101,19 +101,12 @@ def _object(tokens: deque[str]) -> Schema:
         if _next_word(tokens) == ",":  # on a line of its own after a `oneOf`
             _comments(tokens)
         _take(tokens, ",")
-        if tokens[0].startswith(_DEFAULT):
-            schema["default"] = _value(tokens.popleft().removeprefix(_DEFAULT))
+        if tokens[0].startswith(_DEFAULT):  # an enum's has no quotes
+            schema["default"] = literals.value_or_text(tokens.popleft().removeprefix(_DEFAULT))
         properties[name] = schema
     return {"type": "object", "properties": properties} | (
         {"required": required} if required else {}
     )
-
-
-def _value(text: str) -> Any:
-    try:
-        return literals.parse(text)
-    except ValueError:
-        return text  # an enum's default has no quotes
 
 
 def _next_word(tokens: deque[str]) -> str | None:

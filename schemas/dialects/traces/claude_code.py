@@ -117,7 +117,7 @@ def _dialogue(events: list[Record], tree: list[int], parents: list[int | None]) 
     branch, place = {last}, last
     while (parent := parents[place]) is not None:
         branch.add(place := parent)
-    reply_ids = {str(dig(events[index], "message", "id") or index) for index in branch}
+    reply_ids = {_key(events, index) for index in branch}
     results = {str(one.get("tool_use_id")): one for i in tree for one in _results(events[i])}
     broken = {_key(events, at) for at in _broken_replies(events, parents, tree)}
     turns: dict[str, Record] = {}

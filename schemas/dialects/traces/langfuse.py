@@ -17,7 +17,7 @@ from perturb.schemas.dialects.traces.base import (
     items_of,
     known,
 )
-from perturb.schemas.dialects.traces.otel import flatten
+from perturb.schemas.dialects.traces.otel import attribute_columns, flatten
 from perturb.schemas.dialects.traces.span_attributes import read_attributes
 
 _TYPES = (
@@ -55,11 +55,7 @@ def _read(record: Record) -> Operation:
         return Operation(metadata=known(**fields, session_id=session, scores=values))
     # What came in through OpenTelemetry keeps some attributes, and some are nowhere else.
     metadata = fields_of(_stored(record.get("metadata")))
-    attributes = flatten(metadata.get("attributes")) | {
-        key.removeprefix("attributes."): value
-        for key, value in metadata.items()
-        if key.startswith("attributes.")
-    }
+    attributes = flatten(metadata.get("attributes")) | attribute_columns(metadata)
     operation = read_attributes(attributes, [])
     operation.id, name = str(record.get("id")), str(record.get("name"))
     parent = first_present(record, "parentObservationId", "parent_observation_id")

@@ -126,17 +126,14 @@ def _read_either(operation: Operation) -> ModelCall:
     """The first copy of the call that is whole, or else the first, with its gaps or its error."""
     if not operation.request:
         raise RecordError("missing_history", operation.loss)
-    spare = None
-    if operation.spare and operation.spare[0]:
-        request, response = operation.spare
-        spare = replace(operation, request=request, response=response or operation.response)
-    with suppress(RecordError):
-        call = _read_call(operation)
-        if not spare or _is_whole(call):
-            return call
-    with suppress(RecordError):
-        if spare and _is_whole(call := _read_call(spare)):
-            return call
+    copies = [operation]
+    request, response = operation.spare or (None, None)
+    if request:
+        copies.append(replace(operation, request=request, response=response or operation.response))
+    for copy in copies:
+        with suppress(RecordError):
+            if _is_whole(call := _read_call(copy)):
+                return call
     try:
         return _read_call(operation)
     except RecordError as error:

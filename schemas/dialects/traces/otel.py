@@ -81,13 +81,8 @@ def _read(span: Record) -> Operation:
         for event in _events(span)
         if (attributes := flatten(first_present(event, "attributes", "fields", "Attributes")))
     ]
-    columns = {
-        key.removeprefix("attributes."): value
-        for key, value in span.items()
-        if key.startswith("attributes.")
-    }
     given = flatten(first_present(span, *_ATTRIBUTES))
-    attributes = given | flatten(columns)
+    attributes = given | flatten(attribute_columns(span))
     if span.get("span_kind"):
         attributes.setdefault("openinference.span.kind", span["span_kind"])
     counts = (*map(span.get, _DROPPED), *map(attributes.get, _DROPPED))
@@ -101,6 +96,12 @@ def _read(span: Record) -> Operation:
     operation.parent = str(parent or dig(span, "parentSpanContext", "spanId") or "")
     operation.start = first_present(span, *_STARTS, "Timestamp")
     return operation
+
+
+def attribute_columns(row: Record) -> Record:
+    """A table gives each attribute a column, such as `attributes.input.value`."""
+    columns = (key for key in row if key.startswith("attributes."))
+    return {key.removeprefix("attributes."): row[key] for key in columns}
 
 
 def flatten(attributes: Any, prefix: str = "") -> Record:
