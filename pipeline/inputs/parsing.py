@@ -55,10 +55,10 @@ def check_depth(value: Any, limits: Limits) -> None:
         if not (level := gc.get_referents(*level)):
             return
     if any(isinstance(item, dict | list) for item in level):
-        raise too_deep(limits)
+        raise _too_deep(limits)
 
 
-def too_deep(limits: Limits) -> RecordError:
+def _too_deep(limits: Limits) -> RecordError:
     detail = f"nesting is past the limit of {limits.max_depth} levels; --max-depth raises it"
     return RecordError("too_deep", detail)
 
@@ -69,7 +69,7 @@ def _parse(content: bytes, limits: Limits) -> tuple[Any, tuple[str, ...]]:
     try:
         return _parse_leniently(decoded(content.strip(BLANK), "surrogatepass").removesuffix(","))
     except RecursionError:
-        raise too_deep(limits) from None
+        raise _too_deep(limits) from None
     except json.JSONDecodeError as error:
         raise RecordError("bad_json", _explain(error)) from None
     except ValueError:

@@ -1,6 +1,7 @@
 """Decides what becomes of each record: a source for rows, filtered out, or rejected."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from msgspec import Struct, field
@@ -17,7 +18,7 @@ from perturb.pipeline.inputs.fields import (
     matches,
 )
 from perturb.pipeline.inputs.files import InputFile, Limits, RawRecord, Span
-from perturb.pipeline.inputs.parsing import check_depth, parse_record, too_deep
+from perturb.pipeline.inputs.parsing import check_depth, parse_record
 from perturb.pipeline.redaction.redactor import Redactor
 from perturb.schemas.dialects import read_record, split_document
 from perturb.schemas.dialects.base import dig
@@ -162,34 +163,27 @@ class Reader(Struct, frozen=True, kw_only=True):
     def _read(self, record: Any) -> Source:
         if isinstance(record, list) and record and isinstance(record[0], dict):
             record = {"messages": record}
-        try:
-            source = self._read_with_best_tools(record)
-        except RecursionError:  # in JSON text inside the record, which the first check cannot see
-            raise too_deep(self.limits) from None
-        messages = source.trajectory.messages
-        check_depth([call.arguments for m in messages for call in m.tool_calls], self.limits)
-        return source
-
-    def _read_with_best_tools(self, record: Any) -> Source:
-        first = self.tool_lists[0] if self.tool_lists else ()
-        source = self._read_with(record, first)
-        if len(self.tool_lists) < 2:
-            return source
-        called = {step.call.name for step in source.trajectory.steps}
-        best = max(self.tool_lists, key=lambda tools: sum(tool.name in called for tool in tools))
-        if not called:  # nothing tells which list is this record's
-            best = ()
-        return source if best is first else self._read_with(record, best)
-
-    def _read_with(self, record: Any, tools: tuple[Tool, ...]) -> Source:
-        return read_record(
+        read = partial(
+            read_record,
             record,
             dialect=self.dialect,
-            tools=tools,
             messages_field=self.messages_field,
             tools_field=self.tools_field,
             max_messages=self.limits.max_messages,
         )
+        first = self.tool_lists[0] if self.tool_lists else ()
+        source = read(tools=first)
+        if len(self.tool_lists) > 1 and (best := self._tools_for(source)) is not first:
+            source = read(tools=best)
+        messages = source.trajectory.messages
+        check_depth([call.arguments for m in messages for call in m.tool_calls], self.limits)
+        return source
+
+    def _tools_for(self, source: Source) -> tuple[Tool, ...]:
+        """The list that covers most of its calls. With no call, nothing tells which is its own."""
+        called = {step.call.name for step in source.trajectory.steps}
+        best = max(self.tool_lists, key=lambda tools: sum(tool.name in called for tool in tools))
+        return best if called else ()
 
 
 def _may_hold_records(entry: Entry) -> bool:
