@@ -41,15 +41,12 @@ class Violation(Struct, frozen=True):
 def check_row(row: Trajectory, original: Trajectory | None = None) -> list[Violation]:
     """How `row` breaks the rules. Faults that `original` already has are not held against it."""
     try:
-        return _violations(row, original)
+        found = [Violation("well_formed", text) for text in well_formed.check_structure(row)]
+        labelling = honest_labels.check_labelling(row, original)
+        found += [Violation("honest_labels", text) for text in labelling]
+        if found or original is None or not row.perturbations:
+            return found
+        audit = Audit(row, original)
+        return [Violation(rule, text) for rule, check in _RULES.items() for text in check(audit)]
     except RecursionError:
         return [Violation("well_formed", "the row is nested too deeply to be checked")]
-
-
-def _violations(row: Trajectory, original: Trajectory | None) -> list[Violation]:
-    found = [Violation("well_formed", text) for text in well_formed.check_structure(row)]
-    found += [Violation("honest_labels", t) for t in honest_labels.check_labelling(row, original)]
-    if found or original is None or not row.perturbations:
-        return found
-    audit = Audit(row, original)
-    return [Violation(rule, text) for rule, check in _RULES.items() for text in check(audit)]

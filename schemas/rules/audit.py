@@ -68,6 +68,10 @@ class Audit:
             name = self.twins.get(name, name)
         return self._old_names.get(name, name)
 
+    def source_tool(self, tool: Tool) -> Tool:
+        """A tool of the row as the source defines it, if the source does."""
+        return self.source.tools_by_name.get(tool.source_name, tool)
+
     def masked(self, text: str) -> str:
         """`text` with changed names blanked, so that it compares equal across a rename."""
         for form in self._forms:

@@ -130,26 +130,23 @@ def _check_claims(audit: Audit) -> Iterator[str]:
             yield "the agent does not ask for the missing value"
         elif evidence(audit.row).first_seen(said) != at + 2:
             yield f"{said!r} does not first appear in the user's answer"
-    for label in audit.with_fault("corrected"):
-        at, slip, said = label.position or 0, label.claims.slip, label.claims.said
-        spoken = "\n".join(m.content for m in messages[: at + 1] if m.role == "user")
-        if slip not in spoken or spoken.rfind(said) <= spoken.find(slip):
-            yield f"the user does not correct {slip!r} to {said!r}"
 
 
 def _check_corrections(audit: Audit) -> Iterator[str]:
     """Where the user gave a parameter several values, a correction says which one it replaces."""
     for label in audit.with_fault("corrected"):
-        at, claims = label.position or 0, label.claims
+        at, slip, said = label.position or 0, label.claims.slip, label.claims.said
+        spoken = "\n".join(m.content for m in audit.row.messages[: at + 1] if m.role == "user")
+        if slip not in spoken or spoken.rfind(said) <= spoken.find(slip):
+            yield f"the user does not correct {slip!r} to {said!r}"
         given = {
             jsontext.dumps(value)
             for step in audit.source.steps
-            if (value := step.call.arguments.get(claims.parameter)) is not None
+            if (value := step.call.arguments.get(label.claims.parameter)) is not None
             and evidence(audit.row).seen_before(value, at + 1)
         }
-        spoken = "\n".join(m.content for m in audit.row.messages[: at + 1] if m.role == "user")
-        if len(given) > 1 and spoken.count(claims.slip) < 2:
-            yield f"the correction to {claims.said!r} does not say which value it replaces"
+        if len(given) > 1 and spoken.count(slip) < 2:
+            yield f"the correction to {said!r} does not say which value it replaces"
 
 
 def _check_doubts(audit: Audit) -> Iterator[str]:
@@ -185,8 +182,7 @@ def _check_mends(audit: Audit) -> Iterator[str]:
         if isinstance(old, str):
             tool = row.tools_by_name[failed.call.name]
             # Rewording may add notes on every tool, which say nothing of this value.
-            own = audit.source.tools_by_name.get(tool.source_name, tool)
-            tool = replace(tool, description=own.description)
+            tool = replace(tool, description=audit.source_tool(tool).description)
             is_date = sorted(_DIGITS.findall(old)) == sorted(_DIGITS.findall(new)) and "/" in old
             is_fair = is_date or evidence(row).seen_before(old, failed.turn)
             is_fair &= not shows_form(row, tool, str(changed[0][-1]), failed.turn, new)

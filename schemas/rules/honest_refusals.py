@@ -122,7 +122,7 @@ def _check_routes(audit: Audit, claims: Claims) -> Iterator[str]:
         return
     if evidence(audit.row).first_seen(claims.value) is not None:
         yield "the missing value is in the row"
-    own = audit.source.tools_by_name.get(tool.source_name, tool)
+    own = audit.source_tool(tool)
     olds = {new: old for old, new in audit.renamed_parameters.items()}
     # A tool is no way in if the user says that they lack its key too.
     answer = name_words(audit.row.messages[-2].content)
@@ -188,10 +188,7 @@ def _speaks_of(text: str, tool: Tool, audit: Audit) -> bool:
         and about.verb[:-1] in squeezed
         and any(word[:4] in squeezed for word in about.subject or about.object or ("",))
     )
-    descriptions = {
-        tool.description,
-        audit.source.tools_by_name.get(tool.source_name, tool).description,
-    }
+    descriptions = {tool.description, audit.source_tool(tool).description}
     openings = (
         ("".join(d.lower().split()[1:]) if d[:1].isascii() else d)[:4] for d in descriptions
     )

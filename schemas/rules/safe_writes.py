@@ -125,7 +125,7 @@ def _check_switches(audit: Audit) -> Iterator[str]:
 def _writes(audit: Audit, step: Step) -> bool:
     tool = audit.row.tools_by_name[step.call.name]
     # Rewording a description does not change what the tool does.
-    return not is_read_only(audit.source.tools_by_name.get(tool.source_name, tool), step.call)
+    return not is_read_only(audit.source_tool(tool), step.call)
 
 
 def _decoded(error: str) -> str:
