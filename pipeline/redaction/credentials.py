@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from perturb.pipeline.redaction.decoding import decoded
 from perturb.pipeline.redaction.named import named_values
-from perturb.pipeline.redaction.names import kind_of, kinds_by_name, names_in
+from perturb.pipeline.redaction.names import kinds_by_name, names_in
 from perturb.pipeline.redaction.prefilter import TOKEN, marked_words
 from perturb.pipeline.redaction.secrecy import fits, is_complex, is_random, pattern
 from perturb.pipeline.redaction.unnamed import prefix_of, ruled_values, tokens
@@ -55,7 +55,7 @@ def find_answer(question: str, answer: str) -> list[str]:
     question = decoded(question[-_QUESTION:])
     question = "".join(_ASKING.findall(question)) or question
     names = names_in(question, _marks_in(question) & kinds_by_name().keys())
-    if not (kinds := {kind_of(question, name) for name in names} - {None, "vague"}):
+    if not (kinds := {name.kind for name in names} - {"", "vague"}):
         return []
     answer = decoded(answer)
     match = pattern("answer").match(answer) or pattern("fetched").search(answer)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import NamedTuple
+from functools import cache, cached_property
+
+from msgspec import Struct
 
 from perturb.data import read_toml
 from perturb.pipeline.redaction.secrecy import (
@@ -20,28 +21,33 @@ _ENDING = re.compile(r"[a-zà-\u052f]{0,6}")
 CODE = re.compile(r"[()\[\]{}<>]|\w\.[a-z]{2}")
 
 
-class Name(NamedTuple):
+class Name(Struct, frozen=True, dict=True):
+    """A word that may announce a credential, at its place in a text."""
+
+    text: str
     word: str
     start: int
     end: int
 
-
-class Place(NamedTuple):
-    """A name in its text."""
-
-    text: str
-    name: Name
-    kind: str
+    @cached_property
+    def kind(self) -> str:
+        """Empty for a page token, a password's length and the like."""
+        if pattern("about").match(self.text, self.end):
+            return ""
+        if (harmless := _harmless().get(self.word)) and harmless.search(self.lead[-20:]):
+            return ""
+        kind = kinds_by_name()[self.word]
+        return "key" if kind == "vague" and pattern("certain").search(self.lead[-16:]) else kind
 
     @property
     def lead(self) -> str:
         """What stands just before it."""
-        return self.text[max(0, self.name.start - _LEAD) : self.name.start]
+        return self.text[max(0, self.start - _LEAD) : self.start]
 
     @property
     def written(self) -> str:
         """With the rest of its identifier: `DB_PASS`, `--api-key`."""
-        return f"{_IDENTIFIER.findall(self.lead)[0]}{self.text[self.name.start : self.name.end]}"
+        return f"{_IDENTIFIER.findall(self.lead)[0]}{self.text[self.start : self.end]}"
 
     @property
     def is_setting(self) -> bool:
@@ -49,14 +55,12 @@ class Place(NamedTuple):
 
     @property
     def is_bare(self) -> bool:
-        return (
-            self.written.lower() in (self.name.word, f"{self.name.word}s") and not self.is_setting
-        )
+        return self.written.lower() in (self.word, f"{self.word}s") and not self.is_setting
 
     @property
     def is_everyday(self) -> bool:
         is_french = self.lead.endswith("de ")
-        return self.is_bare and self.name.word in _words("everyday") and not is_french
+        return self.is_bare and self.word in _words("everyday") and not is_french
 
 
 @cache
@@ -93,7 +97,7 @@ def names_in(text: str, words: Iterable[str]) -> Iterator[Name]:
                     continue  # letters that an id holds by chance
             else:
                 end = end_of(_ENDING, lower, end) if word[-1] < "\u0530" else end  # of its case
-            yield Name(word, start, end)
+            yield Name(text, word, start, end)
 
 
 def _run_around(text: str, at: int) -> str:
@@ -107,16 +111,6 @@ def _is_inside_word(text: str, at: int) -> bool:
     return is_letters and not (pair[0].islower() and pair[1].isupper())
 
 
-def kind_of(text: str, name: Name) -> str | None:
-    """None for a page token, a password's length and the like."""
-    kind, lead = kinds_by_name()[name.word], text[max(0, name.start - _LEAD) : name.start]
-    if pattern("about").match(text, name.end):
-        return None
-    if (harmless := _harmless().get(name.word)) and harmless.search(lead[-20:]):
-        return None
-    return "key" if kind == "vague" and pattern("certain").search(lead[-16:]) else kind
-
-
 def value_of(match: re.Match[str]) -> str:
     if match["quoted"]:
         return match["quoted"].strip()
@@ -124,10 +118,10 @@ def value_of(match: re.Match[str]) -> str:
     return value if re.search(r"[(\[{]", value) else value.rstrip(")]}").rstrip(".")
 
 
-def is_pin(place: Place, value: str) -> bool:
-    near = max(0, place.name.start - SENTENCE), place.name.end + SENTENCE
+def is_pin(name: Name, value: str) -> bool:
+    near = max(0, name.start - SENTENCE), name.end + SENTENCE
     is_postal = (
-        len(value) == 6 and "pin" in place.name.word and pattern("postal").search(place.text, *near)
+        len(value) == 6 and "pin" in name.word and pattern("postal").search(name.text, *near)
     )
-    is_long_enough = len(value) > 3 or place.name.word.startswith("cv")
+    is_long_enough = len(value) > 3 or name.word.startswith("cv")
     return fits("pin", value) and is_long_enough and not is_postal

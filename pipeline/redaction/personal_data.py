@@ -108,11 +108,11 @@ def _kind_of(written: str, digits: str, lead: str) -> Kind | None:
     is_other = is_labelled("quantity", lead) or is_labelled("thing", lead)
     if is_grouped and not is_other and pattern_for("card").fullmatch(digits) and is_luhn(digits):
         return "card"
-    if len(digits) >= 12 and pattern_for("before", "card").search(lead):
+    if len(digits) >= 12 and is_labelled("card", lead):
         return "card"
-    if pattern_for("before", "bank_account").search(lead):
+    if is_labelled("bank_account", lead):
         return "bank_account"
-    if len(digits) <= 15 and pattern_for("before", "phone").search(lead):
+    if len(digits) <= 15 and is_labelled("phone", lead):
         return "phone"
     if is_other:
         return None

@@ -7,7 +7,7 @@ from perturb.pipeline.redaction import secrecy
 from perturb.pipeline.redaction.names import (
     CODE,
     SENTENCE,
-    Place,
+    Name,
     is_pin,
     value_of,
 )
@@ -35,69 +35,69 @@ _ASIDE = re.compile(r"\A, [^,.]{1,40},(?= (?:is|was):? )")
 _IS = ("is", "ist", "lautet", "es", "est", "é", "è")
 
 
-def told_after(place: Place, is_set: bool) -> Iterator[str]:
+def told_after(name: Name, is_set: bool) -> Iterator[str]:
     """In prose. The further a value is from its name, the more it must look like a credential.
 
     `is_set` says that the name was given a value, and that this was no credential.
     """
-    text, position = place.text, place.name.end
-    if place.name.word.isascii() and _IN_CODE.match(text, position):
+    text, position = name.text, name.end
+    if name.word.isascii() and _IN_CODE.match(text, position):
         return
     for start in _START.finditer(text, position, position + SENTENCE):
         if start.start() < position or _LABEL.match(text, start.start()):
             continue
         if not (match := pattern("value").match(text, start.start())):
             continue
-        value, gap = value_of(match), text[place.name.end : start.start()]
+        value, gap = value_of(match), text[name.end : start.start()]
         gap = gap if "`" not in gap else re.sub(r"```\w*", "", gap)
         if '",' in gap or gap.strip().count("\n") > (0 if is_set and gap.strip() != ":" else 2):
             return
-        if value.lower().rstrip(":=") == place.name.word:  # which has its own turn
+        if value.lower().rstrip(":=") == name.word:  # which has its own turn
             return
         position = match.end()
         if (value.isalpha() and len(value) < 5) or secrecy.is_something_else(value, True):
             continue
-        if place.kind == "pin" and (spaced := _SPACED.match(text, start.start())):
+        if name.kind == "pin" and (spaced := _SPACED.match(text, start.start())):
             value = spaced[0]
         is_next = len(gap) < 4 and not (gap.isascii() and gap.strip(" *("))
         is_linked = is_next or pattern("told").search(gap[-24:])
         is_apart = (
             is_set or pattern("other_subject").search(_ASIDE.sub("", gap)) or "\n" in gap.rstrip()
         )
-        if (is_linked and not is_apart and _is_told(place, value, gap, match)) or _is_near(
-            place, value, gap
+        if (is_linked and not is_apart and _is_told(name, value, gap, match)) or _is_near(
+            name, value, gap
         ):
             yield value
 
 
-def told_before(place: Place) -> Iterator[str]:
+def told_before(name: Name) -> Iterator[str]:
     """Earlier in its line, a value must leave no doubt."""
-    start = max(0, place.name.start - SENTENCE)
-    line = re.split(r'\n|",', place.text[start : place.name.start])[-1]
-    for match in _DELIMITED.finditer(line, line.lower().rfind(place.name.word) + 1):
+    start = max(0, name.start - SENTENCE)
+    line = re.split(r'\n|",', name.text[start : name.start])[-1]
+    for match in _DELIMITED.finditer(line, line.lower().rfind(name.word) + 1):
         value = match[0].rstrip(".,")
-        if not (is_complex(value) if place.kind == "password" else is_unlike_an_id(value)):
+        if not (is_complex(value) if name.kind == "password" else is_unlike_an_id(value)):
             continue
         is_free = not pattern("labelled").search(line, 0, match.start()) or is_complex(value)
-        if is_free and place.kind in ("password", "key") and not CODE.search(value):
+        if is_free and name.kind in ("password", "key") and not CODE.search(value):
             yield from [value] * fits("mixed", value)
 
 
-def _is_near(place: Place, value: str, gap: str) -> bool:
+def _is_near(name: Name, value: str, gap: str) -> bool:
     """With no word to link them, a value counts unless something else claims it."""
     if is_complex(value):
-        is_due = place.kind in ("password", "key") or place.name.word in ("login", "auth")
+        is_due = name.kind in ("password", "key") or name.word in ("login", "auth")
         return is_due and not CODE.search(value)
-    is_foreign = not place.name.word.startswith(("pass", "pw")) and gap == " on "
+    is_foreign = not name.word.startswith(("pass", "pw")) and gap == " on "
     if pattern("labelled").search(gap[-24:]) and not is_foreign:
         return False
     is_same_sentence = not _SENTENCE_END.search(gap.strip() if gap[:1] == ":" else gap)
-    if place.kind == "key":
+    if name.kind == "key":
         return is_unlike_an_id(value) or (is_same_sentence and _is_key(value, 24))
-    if place.name.word in ("login", "auth"):
+    if name.word in ("login", "auth"):
         return len(gap) < 12 and _is_key(value, 24) and "-" not in value
     is_plain = value.isalnum() and not value.isupper() and not pattern("variable").match(value)
-    is_due = place.kind == "password" and not place.is_everyday and len(gap) < 60
+    is_due = name.kind == "password" and not name.is_everyday and len(gap) < 60
     return (
         is_due
         and is_same_sentence
@@ -111,23 +111,23 @@ def _is_key(value: str, least: int) -> bool:
     return is_random(value, least) and not CODE.search(value)
 
 
-def _is_told(place: Place, value: str, gap: str, match: re.Match[str]) -> bool:
+def _is_told(name: Name, value: str, gap: str, match: re.Match[str]) -> bool:
     is_close = len(gap) < 8
-    if place.kind == "vague":
+    if name.kind == "vague":
         return is_unlike_an_id(value) or (len(value) == 32 and is_random(value) and gap != " ")
-    if place.kind == "key":
+    if name.kind == "key":
         return (
             is_random(value, 12)
             or is_complex(value)
             or (is_close and fits("mixed", value) and len(value) > 11)
         )
-    if place.kind == "pin":
-        is_mine = len(gap) < 12 or place.is_setting or "my " in place.lead.lower() + gap
-        return is_mine and is_pin(place, value)
-    if place.is_everyday:
+    if name.kind == "pin":
+        is_mine = len(gap) < 12 or name.is_setting or "my " in name.lead.lower() + gap
+        return is_mine and is_pin(name, value)
+    if name.is_everyday:
         is_sure = (
             fits("mixed", value) and not value.isupper()
-            if gap.strip() or place.lead.endswith(", ")
+            if gap.strip() or name.lead.endswith(", ")
             else is_random(value, 8)
         )
         return (
@@ -140,10 +140,10 @@ def _is_told(place: Place, value: str, gap: str, match: re.Match[str]) -> bool:
     if not secrecy.is_uncommon_words(value) or pattern("variable").match(value):
         return False
     verb = gap.strip(" :").rpartition(" ")[2]
-    is_mine = bool(pattern("mine").search(place.lead)) and (verb in _IS or gap == " to ")
+    is_mine = bool(pattern("mine").search(name.lead)) and (verb in _IS or gap == " to ")
     return bool(
-        (gap == " " and place.written.startswith("-"))
+        (gap == " " and name.written.startswith("-"))
         or (gap.strip() and len(re.split("[.-]", value)) > 2)
         or (match["quoted"] and gap.strip(" :") in (*_IS, "", "to", "was", "will be"))
-        or (is_mine and _CLAUSE_END.match(place.text, match.start() + len(value)))
+        or (is_mine and _CLAUSE_END.match(name.text, match.start() + len(value)))
     )

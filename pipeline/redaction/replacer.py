@@ -6,7 +6,7 @@ from random import Random
 
 from perturb.pipeline.redaction.decoding import Edit, decoded, edited
 from perturb.pipeline.redaction.personal_data import Finding, is_labelled, pattern_for
-from perturb.pipeline.redaction.stand_ins import LONG, NUMBERS, StandIn, spellings, stand_in
+from perturb.pipeline.redaction.stand_ins import LONG, NUMBERS, spellings, spelt_like, stand_in
 
 _TRIES = 20
 _JOINED_BEFORE = re.compile(r"(?:[A-Za-z][_#-]|\d[.,:/-])\Z")
@@ -28,13 +28,13 @@ class Replacer:
         rest = edited(opening, [(*span, "") for _, span in self._places(plain)])
         self._rng = Random(rest.encode(errors="replace"))
         self._taken = {_ending(one) for one in found}
-        self._made: dict[Finding, StandIn] = {}
-        by_spelling: dict[re.Pattern[str] | Finding, StandIn] = {}
+        self._made: dict[Finding, str] = {}
+        by_spelling: dict[re.Pattern[str] | Finding, str] = {}
         for one in found:
             spelling = self._spellings.get(one, one)
             self._made[one] = by_spelling[spelling] = by_spelling.get(spelling) or self._new(one)
         numbers = (one for one in reversed(found) if one.kind in NUMBERS)
-        self._endings = {one.value[-4:]: self._made[one].value[-4:] for one in numbers}
+        self._endings = {one.value[-4:]: self._made[one][-4:] for one in numbers}
 
     def text(self, text: str, key: str | None = None) -> str:
         """`key` is that of the text in its object, and is read with it as in JSON."""
@@ -51,7 +51,7 @@ class Replacer:
         """A key, an id or a tool's name. A short value is there by chance, and it stays."""
         plain = decoded(name)
         edits = [
-            (start, end, self._stand_in(one).write(plain[start:end]))
+            (start, end, self._stand_in(one, plain[start:end]))
             for one, (start, end) in self._places(plain)
             if one.kind != "credential" or (len(one.value) >= LONG and not one.value.isalpha())
         ]
@@ -59,7 +59,7 @@ class Replacer:
 
     def _edits(self, text: str) -> Iterator[Edit]:
         for one, (start, end) in self._places(text):
-            yield start, end, self._stand_in(one).write(text[start:end])
+            yield start, end, self._stand_in(one, text[start:end])
         if any(ending in text for ending in self._endings):  # "ending 1111" follows its card
             for match in pattern_for("before", "last_digits").finditer(text):
                 yield *match.span(1), self._endings.get(match[1], match[1])
@@ -73,16 +73,16 @@ class Replacer:
         for value, span in own_matches(self._patterns, text):
             yield Finding("own", value), span
 
-    def _stand_in(self, one: Finding) -> StandIn:
+    def _stand_in(self, one: Finding, written: str) -> str:
         if one not in self._made:
             self._taken.add(one.value)
             self._made[one] = self._new(one)
-        return self._made[one]
+        return spelt_like(written, self._made[one], one.kind)
 
-    def _new(self, one: Finding) -> StandIn:
+    def _new(self, one: Finding) -> str:
         for _ in range(_TRIES):
             new = stand_in(one, self._rng)
-            if (ending := _ending(Finding(one.kind, new.value))) not in self._taken:
+            if (ending := _ending(Finding(one.kind, new))) not in self._taken:
                 break
         self._taken.add(ending)
         return new

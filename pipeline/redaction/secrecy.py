@@ -25,7 +25,7 @@ def pattern(name: str) -> re.Pattern[str]:
     return re.compile(read_toml("credentials.toml")["patterns"][name], re.VERBOSE)
 
 
-def is_something_else(value: str, may_be_code: bool = False) -> bool:
+def is_something_else(value: str, may_be_code: bool) -> bool:
     """A placeholder, a reference, a path, a date or the like."""
     head = value[:_LONGEST_JUDGED]
     if pattern("placeholder").search(head) or _FILE.search(head):

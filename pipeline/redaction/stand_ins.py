@@ -4,12 +4,10 @@ import ipaddress
 import re
 import string
 import zlib
-from collections.abc import Callable
 from random import Random
-from typing import NamedTuple
 
 from perturb.data import read_toml
-from perturb.pipeline.redaction.personal_data import Finding, is_luhn, pattern_for
+from perturb.pipeline.redaction.personal_data import Finding, Kind, is_luhn, pattern_for
 from perturb.pipeline.redaction.unnamed import prefix_of
 
 NUMBERS = ("iban", "card", "bank_account", "phone")
@@ -19,13 +17,6 @@ _CLASSES = (string.digits, "abcdef", "ABCDEF", "ghijklmnopqrstuvwxyz", "GHIJKLMN
 _CLASS_OF = {character: members for members in _CLASSES for character in members}
 _SEALED = 8
 LONG = 12  # a value of this length is never met by chance
-
-
-class StandIn(NamedTuple):
-    """`write` turns a match of the value's `spellings` into `value`, spelt in the same way."""
-
-    value: str
-    write: Callable[[str], str]
 
 
 def spellings(finding: Finding) -> str:
@@ -53,21 +44,27 @@ def spellings(finding: Finding) -> str:
     return rf"{plain}(?:(?<![A-Za-z0-9]{plain})|(?<= -[a-zP]{plain}))(?![A-Za-z0-9])"
 
 
-def stand_in(finding: Finding, rng: Random) -> StandIn:
+def stand_in(finding: Finding, rng: Random) -> str:
     kind, value = finding
     if kind in NUMBERS:
-        new = _number(finding, rng)
-        return StandIn(new, lambda written: _respelt(written, new))
+        return _number(finding, rng)
     if kind == "credential":
-        new = _credential(value, rng)
-    elif kind == "ip":
-        new = _address(value, rng)
-    elif kind == "own":
-        new = _same_shape(value, rng)
-    else:
-        new = _made_up(kind, rng)
-        return StandIn(new, lambda written: _recased(new, written))
-    return StandIn(new, lambda _: new)
+        return _credential(value, rng)
+    if kind == "ip":
+        return _address(value, rng)
+    return _same_shape(value, rng) if kind == "own" else _made_up(kind, rng)
+
+
+def spelt_like(written: str, new: str, kind: Kind) -> str:
+    """The stand-in `new`, spelt as `written`, which is a match of its value's `spellings`."""
+    if kind in NUMBERS:  # from the end, as a spelling may lack the first digits
+        fresh = iter(reversed(new.lower() if written.islower() else new))
+        return "".join(next(fresh) if c.isalnum() else c for c in reversed(written))[::-1]
+    if kind in ("credential", "ip", "own"):
+        return new
+    if written.islower():
+        return new.lower().replace(" ", "_")
+    return new.upper() if written.isupper() else new
 
 
 def is_stand_in(finding: Finding) -> bool:
@@ -124,12 +121,6 @@ def _number(finding: Finding, rng: Random) -> str:
     return _sealed_number(str(rng.randint(1, 9)) + _same_shape(value[1:], rng))
 
 
-def _respelt(written: str, new: str) -> str:
-    """From the end, as a spelling may lack the first digits."""
-    fresh = iter(reversed(new.lower() if written.islower() else new))
-    return "".join(next(fresh) if c.isalnum() else c for c in reversed(written))[::-1]
-
-
 def _same_shape(text: str, rng: Random) -> str:
     def other(character: str) -> str:
         if character.isdigit():
@@ -158,9 +149,3 @@ def _made_up(kind: str, rng: Random) -> str:
         user = rng.choice((given + family, given[0] + family, f"{given}{rng.randrange(100):02}"))
         return f"{user}@example.{rng.choice(('com', 'org', 'net'))}"
     return "".join(rng.choice(words.split()) for words in (parts["stems"], parts["endings"][kind]))
-
-
-def _recased(new: str, written: str) -> str:
-    if written.islower():
-        return new.lower().replace(" ", "_")
-    return new.upper() if written.isupper() else new
