@@ -1,6 +1,5 @@
 """Reads the rows of Parquet and Arrow files as the JSON records that they were made from."""
 
-import base64
 import datetime
 import math
 from collections.abc import Callable, Iterator
@@ -89,8 +88,5 @@ def _scalar(value: Any) -> Any:
     if isinstance(value, Decimal):
         return int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return base64.b64encode(value).decode()
+        return value.decode(errors="backslashreplace")
     return str(value)

@@ -134,6 +134,15 @@ def test_line_that_is_only_a_list_of_messages(tmp_path, out, expected):
     assert contents_of(out).keys() == expected.keys()
 
 
+def test_binary_cells_are_text_and_cost_no_record(tmp_path, out, expected):
+    table = AS_TEXT.cast(pa.schema(dict.fromkeys(AS_TEXT.column_names, pa.binary())))
+    table = table.append_column("blob", pa.array([b"caf\xe9"] * len(table)))
+    (tmp_path / "in.parquet").write_bytes(parquet(table))
+    build_dataset(tmp_path / "in.parquet", out, alpha=0, strict=True)
+    assert contents_of(out) == expected
+    assert {row.metadata["blob"] for row in rows_of(out)} == {"caf\\xe9"}
+
+
 def test_save_to_disk(tmp_path, out, expected):
     splits = {"train": datasets.Dataset(AS_STRUCTS), "test": datasets.Dataset(AS_STRUCTS[:2])}
     datasets.DatasetDict(splits).save_to_disk(tmp_path / "saved", num_shards={"train": 3})
