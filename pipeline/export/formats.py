@@ -8,14 +8,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perturb.schemas.dialects.writers import (
-    Loss,
-    UnfitError,
-    write_hermes,
-    write_openai,
-    write_sharegpt,
-    write_tagged_sharegpt,
-)
+from perturb.schemas.dialects.writers.base import Loss, UnfitError
+from perturb.schemas.dialects.writers.hermes import write_hermes
+from perturb.schemas.dialects.writers.openai import write_openai
+from perturb.schemas.dialects.writers.sharegpt import write_sharegpt, write_tagged_sharegpt
 from perturb.schemas.identity import stable_hash
 from perturb.schemas.model import Message, Split, Trajectory
 from perturb.schemas.rows import Row, message_dict, tool_dict

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from perturb.pipeline.export.mistakes import Mistakes, places_of, source_reply, stale_value
 from perturb.schemas.call_ids import counter_ids, lookalike_id
 from perturb.schemas.claims import Claims
-from perturb.schemas.dialects.writers import UnfitError
+from perturb.schemas.dialects.writers.base import UnfitError
 from perturb.schemas.identity import stable_hash
 from perturb.schemas.model import Message, Perturbation, Split, Step, Trajectory
 from perturb.schemas.rows import Row

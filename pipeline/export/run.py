@@ -16,7 +16,7 @@ from perturb.pipeline.export.formats import FORMATS, ExportFormat, Record, with_
 from perturb.pipeline.outputs import check_free, new_file
 from perturb.pipeline.storage import Folder, Location, explaining
 from perturb.schemas import jsontext
-from perturb.schemas.dialects.writers import Loss, UnfitError
+from perturb.schemas.dialects.writers.base import Loss, UnfitError
 from perturb.schemas.dialects.writers.sharegpt import dataset_info
 from perturb.schemas.errors import PerturbError, UsageError, unknown_choice
 from perturb.schemas.model import Split

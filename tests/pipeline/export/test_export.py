@@ -13,7 +13,7 @@ from perturb.pipeline import build_dataset, export_dataset, open_dataset
 from perturb.pipeline.cli import main
 from perturb.pipeline.export.formats import FORMATS
 from perturb.schemas.dialects import read_record
-from perturb.schemas.dialects.writers import Loss
+from perturb.schemas.dialects.writers.base import Loss
 from perturb.schemas.errors import PerturbError
 from tests.pipeline.export.support import records_of
 from tests.schemas.dialects.records import say

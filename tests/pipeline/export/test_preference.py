@@ -14,7 +14,7 @@ from perturb.pipeline.export.preference import PreferencePair, preference_pairs
 from perturb.schemas import Message, Perturbation, Tool, ToolCall, Trajectory
 from perturb.schemas.analysis.evidence import mentions
 from perturb.schemas.analysis.habits import habits, language_of
-from perturb.schemas.dialects.writers import UnfitError
+from perturb.schemas.dialects.writers.base import UnfitError
 from perturb.schemas.model import Split
 from perturb.schemas.rows import Row
 

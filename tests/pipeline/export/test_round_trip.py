@@ -6,7 +6,7 @@ import pytest
 
 from perturb.pipeline import build_dataset, export_dataset, open_dataset
 from perturb.pipeline.export.formats import FORMATS
-from perturb.schemas.dialects.writers import UnfitError
+from perturb.schemas.dialects.writers.base import UnfitError
 from tests.corpora import CORPORA, SAMPLE, SHARED, needs_shared
 from tests.schemas.dialects.round_trip import assert_same
 

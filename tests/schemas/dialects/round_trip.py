@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import Trajectory
 from perturb.schemas.dialects.normalise import in_call_order
-from perturb.schemas.dialects.writers import Loss
+from perturb.schemas.dialects.writers.base import Loss
 
 
 def assert_same(written: Trajectory, read: Trajectory, losses: Collection[Loss]) -> None:

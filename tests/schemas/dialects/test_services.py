@@ -4,7 +4,8 @@ import pytest
 
 from perturb.schemas import Message, Tool, ToolCall, Trajectory, read_record
 from perturb.schemas.analysis.arguments import fits_schema
-from perturb.schemas.dialects.writers import Loss, write_openai
+from perturb.schemas.dialects.writers.base import Loss
+from perturb.schemas.dialects.writers.openai import write_openai
 from tests.schemas.dialects.records import ANSWER, ASKED, CHAT, FUNCTION, TOOL, say
 
 ASK = {"role": "user", "parts": [{"text": ASKED, "function_call": None, "video_metadata": None}]}

@@ -8,14 +8,10 @@ from typing import Any
 import pytest
 
 from perturb.schemas import Message, Tool, ToolCall, Trajectory, read_record
-from perturb.schemas.dialects.writers import (
-    Loss,
-    UnfitError,
-    write_hermes,
-    write_openai,
-    write_sharegpt,
-    write_tagged_sharegpt,
-)
+from perturb.schemas.dialects.writers.base import Loss, UnfitError
+from perturb.schemas.dialects.writers.hermes import write_hermes
+from perturb.schemas.dialects.writers.openai import write_openai
+from perturb.schemas.dialects.writers.sharegpt import write_sharegpt, write_tagged_sharegpt
 from tests.schemas.dialects.round_trip import assert_same
 from tests.schemas.dialects.test_fuzz import EXAMPLES
 
