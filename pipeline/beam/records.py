@@ -60,9 +60,8 @@ class PerturbRecords(beam.PTransform):  # type: ignore[misc]
     def _parts(self, record: Any) -> Iterator[Any]:
         """A record's line, or each of its spans under the id of its trace."""
         text = json_line(record)
-        spans = list(
-            spans_in(peek(RawRecord(0, None, len(text), text), self._settings.reader.limits))
-        )
+        raw = RawRecord(0, None, len(text), text)
+        spans = list(spans_in(peek(raw, self._settings.reader.limits)))
         if spans and all(trace_id for trace_id, _ in spans):
             for trace_id, span in spans:
                 yield TaggedOutput("spans", (trace_id, jsontext.dumps(span).encode()))

@@ -11,6 +11,7 @@ from perturb.data import read_toml
 from perturb.pipeline.building.logged_errors import QUOTED, ErrorGroup, LoggedErrors, Move
 from perturb.pipeline.text import plural
 
+_WORDING = "faults/draft.toml"
 _MOST_ENTRIES = 100
 _MOST_RESULTS = 3
 _WORDED = ("denied", "reread", "stop", "switch", "verify", "retry")
@@ -34,15 +35,11 @@ class DraftFault(Struct):
     def as_toml(self) -> str:
         group = self.group
         texts = [text for text, _ in group.texts.most_common()]
-        is_denial = self.reaction == "denied"
+        denial = {"reaction": "stop", "cause": "denied"}
         table = {
             "name": self.name,
             "results": ([t for t in texts if QUOTED not in t] or texts)[:_MOST_RESULTS],
-            **(
-                {"reaction": "stop", "cause": "denied"}
-                if is_denial
-                else {"reaction": self.reaction}
-            ),
+            **(denial if self.reaction == "denied" else {"reaction": self.reaction}),
             "tools": [glob.escape(name) for name, _ in group.tools.most_common()],
             "weight": group.count,
         }
@@ -69,23 +66,19 @@ def draft_faults(found: LoggedErrors) -> list[DraftFault]:
 
 
 def draft_text(faults: list[DraftFault]) -> str:
-    return "\n\n".join([_wording()["heading"].strip(), *(f.as_toml() for f in faults)]) + "\n"
-
-
-def _wording() -> dict[str, str]:
-    table: dict[str, str] = read_toml("faults/draft.toml")
-    return table
+    heading = read_toml(_WORDING)["heading"].strip()
+    return "\n\n".join([heading, *(f.as_toml() for f in faults)]) + "\n"
 
 
 def _name_of(text: str) -> str:
-    filler = _wording()["filler"].split()
+    filler = read_toml(_WORDING)["filler"].split()
     words = re.findall(r"\b[a-z]+\b", text.lower().replace("_", " "))
     return "_".join([word for word in dict.fromkeys(words) if word not in filler][:4]) or "error"
 
 
 def _suggest(group: ErrorGroup, text: str) -> tuple[str, str | None]:
     """The error's own words come first, because the logged agent may have reacted wrongly."""
-    worded = next((r for r in _WORDED if _reads_as(r, text)), None)
+    worded = next((r for r in _WORDED if re.search(read_toml(_WORDING)[r], text)), None)
     move = group.moves.most_common(1)[0][0]
     done = _REACTIONS.get(move)
     if worded in ("stop", "switch") and done in ("retry", "hand_off"):
@@ -98,7 +91,3 @@ def _suggest(group: ErrorGroup, text: str) -> tuple[str, str | None]:
     if not worded and done != "retry":
         return reaction, "it may be the right answer to that call, and not a fault of the service"
     return reaction, None
-
-
-def _reads_as(reaction: str, text: str) -> bool:
-    return bool(re.search(_wording()[reaction], text))

@@ -16,7 +16,7 @@ from perturb.pipeline.dataset.manifest import (
     Rewrites,
     TransformCounts,
 )
-from perturb.pipeline.dataset.overlap import overlap_warning
+from perturb.pipeline.dataset.validation import overlap_warning
 from perturb.pipeline.inputs.fields import FIRST_REQUEST, SOURCE_ID
 from perturb.pipeline.models.endpoint.address import model_label
 from perturb.pipeline.rewrite.replies import note_finished

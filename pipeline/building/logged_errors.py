@@ -139,10 +139,8 @@ def _next_move(trajectory: Trajectory, failed: Step) -> Move:
         return "changed the arguments"
     if purpose(tool).kind == "handoff":
         return "handed off"
-    reads, was_read = (
-        is_read_only(tool, step.call),
-        is_read_only(tools[failed.call.name], failed.call),
-    )
+    reads = is_read_only(tool, step.call)
+    was_read = is_read_only(tools[failed.call.name], failed.call)
     if values and all(value in own for value in values):
         if reads and not was_read:
             return "checked whether the write had happened"

@@ -26,9 +26,8 @@ def logged_tasks(
         files = [file for file in files if file.split in (None, split)]
         if not files:
             raise PerturbError(f"the dataset has no {split} split; change its --test-size")
-    perturber = make_perturber(
-        settings, learn_material(head_sample(files, settings), settings.reader)
-    )
+    material = learn_material(head_sample(files, settings), settings.reader)
+    perturber = make_perturber(settings, material)
     kept: list[tuple[int, str]] = []  # those with the highest hashes are an even sample
     logs: dict[str, Trajectory] = {}
     rejection, failed = None, 0

@@ -74,7 +74,7 @@ class Selector:
     def perturb(self, candidates: Sequence[Candidate], share: float) -> Balance:
         self._select(candidates, share)
         if self._rewrite:
-            self._reword(self._chosen, Rewriter(self._rewrite, self._seed))
+            self._reword(Rewriter(self._rewrite, self._seed))
         return Balance(self._owed - _ROUNDING, self._refusals_left - _ROUNDING)
 
     def _select(self, candidates: Sequence[Candidate], share: float) -> None:
@@ -167,17 +167,13 @@ class Selector:
         self._owed -= len(draws)
         self._refusals_left -= sum(_refuses(draw) for draw in draws.values())
 
-    def _reword(self, chosen: Sequence[_Accepted], rewriter: Rewriter) -> None:
+    def _reword(self, rewriter: Rewriter) -> None:
         """After the selection, so that the model is asked only about rows that are written."""
-        rows = [
-            Selected(
-                list(choice.draws.values()),
-                choice.redraw,
-                stable_hash("rewrite", choice.candidate.source.source_id, min(choice.draws)),
-            )
-            for choice in chosen
-        ]
-        for choice, draws in zip(chosen, rewriter.rewrite(rows), strict=True):
+        rows = []
+        for choice in self._chosen:
+            variant = stable_hash("rewrite", choice.candidate.source.source_id, min(choice.draws))
+            rows.append(Selected(list(choice.draws.values()), choice.redraw, variant))
+        for choice, draws in zip(self._chosen, rewriter.rewrite(rows), strict=True):
             _store(choice.candidate, dict(zip(choice.draws, draws, strict=True)))
         for key, count in rewriter.counts.items():
             self._counters.add("rewrite", *key, count=count)

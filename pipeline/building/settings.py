@@ -19,6 +19,7 @@ from perturb.pipeline.options import checked, flag
 from perturb.pipeline.redaction.redactor import Redactor
 from perturb.pipeline.rewrite.settings import RewriteSettings, resolve_rewrite
 from perturb.pipeline.storage import Folder
+from perturb.pipeline.text import map_texts
 from perturb.schemas.dialects import dialect_named
 from perturb.schemas.errors import UsageError
 from perturb.transforms import Recipe, load_recipe
@@ -82,11 +83,12 @@ def resolve_settings(keywords: Mapping[str, Any]) -> BuildSettings:
     # The settings are stored in the output folder, so they keep no path and nothing private.
     tool_files = tuple(file.replace(os.sep, "/").rpartition("/")[2] for file in options.tools)
     keep = _hiding(options.keep, redactor, lambda _: WITHHELD)
+    stored = recipe.to_dict()
+    if redactor:
+        stored |= {k: map_texts(v, redactor.redacted) for k, v in stored.items() if k in _WRITTEN}
     return BuildSettings(
         options=replace(options, recipe=None, faults=(), tools=tool_files, keep=keep),
-        recipe={
-            k: _redacted(v, redactor) if k in _WRITTEN else v for k, v in recipe.to_dict().items()
-        },
+        recipe=stored,
         splitter=Splitter(test_size=options.test_size, group_by=options.group_by),
         alpha=float(recipe.alpha),
         reader=reader,
@@ -113,15 +115,6 @@ def _hiding(
         return hide(text) if redactor and redactor.redacted(field) != field else text
 
     return {path: tuple(stored(path, text) for text in texts) for path, texts in keep.items()}
-
-
-def _redacted(value: Any, redactor: Redactor | None) -> Any:
-    """Only the texts change, as the keys and numbers are settings."""
-    if isinstance(value, dict):
-        return {key: _redacted(item, redactor) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item, redactor) for item in value]
-    return redactor.redacted(value) if redactor and isinstance(value, str) else value
 
 
 def _recipe(options: BuildOptions) -> Recipe:

@@ -62,10 +62,8 @@ class Splitter(Struct, frozen=True, kw_only=True):
         for path in fields:
             value = look_up(entry.metadata, path)
             text = jsontext.scalar_text(value) if type(value) in (str, int, float) else ""
-            if (
-                text.strip()
-                and (path, group := stable_hash("split", text)) not in self.constant_ids
-            ):
+            group = stable_hash("split", text) if text.strip() else None
+            if group is not None and (path, group) not in self.constant_ids:
                 yield path, group
 
     def opening(self, entry: Entry) -> int:

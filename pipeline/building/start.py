@@ -66,9 +66,8 @@ class Build:
             self.claim.take()
             lifecycle.check_output(folder, settings.options.overwrite)  # a rival may have finished
             stored = self._resumable()
-            self.plan = plan = stored or lifecycle.distinct(
-                folder, self.make_plan(report, start_pool)
-            )
+            plan = stored or lifecycle.distinct(folder, self.make_plan(report, start_pool))
+            self.plan = plan
             if settings.rewrite:
                 check_endpoint(settings.rewrite, plan.name)
             if stored:

@@ -9,8 +9,7 @@ import typer
 
 from perturb.pipeline.cli.build_dataset import build_dataset, faults, preview
 from perturb.pipeline.cli.evaluate import evaluate
-from perturb.pipeline.cli.export import export
-from perturb.pipeline.cli.inspecting import report, transforms, validate
+from perturb.pipeline.cli.inspecting import export, report, transforms, validate
 from perturb.pipeline.cli.mcp import mcp
 from perturb.pipeline.cli.publish import publish
 from perturb.pipeline.cli.terminal import complain

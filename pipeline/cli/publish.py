@@ -74,7 +74,7 @@ def after_build(
     inputs: Sequence[str], output: str, license: str | None, repo_id: str | None
 ) -> Callable[["Manifest | None"], None]:
     """Check `--license` and `--push-to-hub` now, and return what acts on them after the build."""
-    from perturb.pipeline.dataset.describing import describe_build, license_id
+    from perturb.pipeline.dataset.card import describe_build, license_id
     from perturb.pipeline.storage import Folder
 
     license = license_id(license)

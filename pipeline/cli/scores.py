@@ -48,12 +48,8 @@ def say_scores(evaluation: Evaluation) -> None:
         ]
         return lead + [_metric(scores, name) for name in metrics]
 
-    headings = [
-        ("", "tasks"),
-        ("", "success"),
-        ("95%", "interval"),
-        *map(_METRICS.__getitem__, metrics),
-    ]
+    headings = [("", "tasks"), ("", "success"), ("95%", "interval")]
+    headings += [_METRICS[name] for name in metrics]
     _say_by_tier([evaluation], headings, cells)
     for remark in remarks(evaluation):
         say_wrapped("", remark)

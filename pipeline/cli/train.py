@@ -10,7 +10,7 @@ import typer
 from perturb.pipeline.cli.options import option, switch, with_flags
 from perturb.pipeline.cli.terminal import progress_bar, say, say_table, say_wrapped
 from perturb.pipeline.text import plural, share
-from perturb.pipeline.train.readiness import THRESHOLD
+from perturb.pipeline.train.scheduler import THRESHOLD
 from perturb.pipeline.train.settings import TrainSettings, is_main_process
 from perturb.schemas.errors import UsageError
 
@@ -69,12 +69,9 @@ def _show(line: dict[str, Any]) -> None:
         say(f"warning: to fit the chat template, in {plural(count, 'row')} {change}")
     for number, stage in enumerate(line.get("stages", ()), 1):
         lead = f"Stage {number}" if len(line["stages"]) > 1 else "Training"
-        say(
-            f"{lead}: {plural(stage['rows'], 'row')} ({stage['distinct']:,} distinct), "
-            f"{share(stage['perturbed'], stage['rows'])} perturbed"
-            + f", up to level {stage['level']}"
-            * bool(stage["level"])
-        )
+        rows = f"{plural(stage['rows'], 'row')} ({stage['distinct']:,} distinct)"
+        level = f", up to level {stage['level']}" if stage["level"] else ""
+        say(f"{lead}: {rows}, {share(stage['perturbed'], stage['rows'])} perturbed{level}")
     sys.stdout.flush()
 
 

@@ -1,23 +1,30 @@
-"""The card of a finished dataset. Whatever came from the user appears only as code."""
+"""The card of a finished dataset, with its licence and where its inputs can be had.
+
+Whatever came from the user appears only as code.
+"""
 
 import re
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import jinja2
+import yaml
+from msgspec.structs import replace
 
 from perturb.data import ROOT
 from perturb.pipeline.build_options import WITHHELD
-from perturb.pipeline.dataset.card_header import front_matter
+from perturb.pipeline.dataset.card_header import front_matter, split_card
 from perturb.pipeline.dataset.diff.rows import diff_row, unified
 from perturb.pipeline.dataset.diff.spans import Folding
-from perturb.pipeline.dataset.manifest import Manifest
+from perturb.pipeline.dataset.manifest import CARD, MANIFEST, Manifest, encode_manifest
 from perturb.pipeline.dataset.privacy import public_manifest, without_secrets
 from perturb.pipeline.dataset.reading import read_cells
-from perturb.pipeline.dataset.reproduction import reproduction
+from perturb.pipeline.dataset.reproduction import HUB_INPUTS, reproduction
 from perturb.pipeline.dataset.source_notes import source_notes
-from perturb.pipeline.storage import Folder
+from perturb.pipeline.storage import Folder, explaining
 from perturb.pipeline.text import printable, share
+from perturb.schemas.errors import UsageError
 from perturb.schemas.rows import Row, decode_row
 from perturb.transforms import catalogue
 
@@ -25,6 +32,7 @@ _FOLDING = Folding(context=60, change=400, spans=12, tools=2, messages=10)
 _MOST_ROWS_READ = 500
 _MOST_SHARDS_READ = 4
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
+_LICENSE = re.compile(r"[a-z0-9][a-z0-9.+-]{0,63}")
 
 
 def finished_card(
@@ -52,6 +60,45 @@ def finished_card(
         for split in manifest.splits
     }
     return front_matter(files, **_about(manifest)) + body
+
+
+def license_id(given: str | None) -> str | None:
+    """The Hub spells SPDX identifiers in lower case."""
+    if given is not None and not _LICENSE.fullmatch(given.lower()):
+        raise UsageError(
+            f"--license takes an identifier such as mit, apache-2.0, cc-by-4.0 or other, "
+            f"not {given!r}"
+        )
+    return given and given.lower()
+
+
+def with_options(manifest: Manifest, **options: Any) -> Manifest:
+    given = {key: value for key, value in options.items() if value}
+    return replace(manifest, options=manifest.options | given)
+
+
+def describe_build(
+    folder: Folder, manifest: Manifest, inputs: Sequence[str], license: str | None
+) -> None:
+    """Add what there is to say to the card and the manifest of a build that has just ended."""
+    is_on_the_hub = all(location.startswith("hf://datasets/") for location in inputs)
+    described = with_options(manifest, license=license, **{HUB_INPUTS: is_on_the_hub and [*inputs]})
+    if described != manifest:
+        with explaining(f"write to {folder.label}"):
+            folder.write(CARD, finished_card(described, folder).encode())
+            folder.write(MANIFEST, encode_manifest(described))
+
+
+def card_to_publish(folder: Folder, built: Manifest, licensed: Manifest, repo_id: str) -> str:
+    """A fresh card that names the repository, unless someone has edited the folder's."""
+    card = folder.read(CARD).decode(errors="replace")
+    if card == finished_card(built, folder):
+        return finished_card(licensed, folder, repo_id)
+    header, text = split_card(card)
+    name = licensed.options.get("license")
+    if name in (None, header.get("license")):
+        return card
+    return f"---\n{yaml.safe_dump(header | {'license': name}, sort_keys=False)}---\n{text}"
 
 
 def _about(manifest: Manifest) -> dict[str, Any]:

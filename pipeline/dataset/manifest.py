@@ -186,10 +186,6 @@ def encode_manifest(manifest: Manifest) -> bytes:
     return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
 
 
-def write_manifest(folder: Folder, manifest: Manifest) -> None:
-    folder.write(MANIFEST, encode_manifest(manifest))
-
-
 def _decode(text: bytes) -> Manifest:
     """The recipe is checked and never loaded, as that would import the modules that it names."""
     manifest = msgspec.json.decode(text, type=Manifest)

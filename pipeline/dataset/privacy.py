@@ -1,11 +1,11 @@
 """Keeps the builder's paths and secrets out of what other people get."""
 
 import re
-from typing import Any
 
 from msgspec.structs import replace
 
 from perturb.pipeline.dataset.manifest import Manifest
+from perturb.pipeline.text import map_texts
 
 _URL = re.compile(
     r"""\b([a-z][a-z0-9+.-]{1,20}://)(?:[^\s/"']*@)?([^\s?"']*)(?:\?[^\s"']*)?""", re.I
@@ -32,14 +32,14 @@ def has_query(name: str) -> bool:
 
 def public_manifest(manifest: Manifest) -> Manifest:
     """The manifest for a copy of the dataset that has no `rejected/`."""
-    recipe = {k: v if k in _CONTENT else _cleaned(v) for k, v in manifest.recipe.items()}
+    recipe = {k: v if k in _CONTENT else map_texts(v, _cleaned) for k, v in manifest.recipe.items()}
     if model := manifest.recipe.get("language", {}).get("spacy_model"):
         recipe["language"] = recipe["language"] | {"spacy_model": _last_part(model)}
     rewrites = manifest.rewrites
     return replace(
         manifest,
         recipe=recipe,
-        options=_cleaned(manifest.options),
+        options=map_texts(manifest.options, _cleaned),
         inputs=[replace(file, name=_cleaned(file.name)) for file in manifest.inputs],
         # Files that were not read, and quotes from records that were not used, stay at home.
         passed_over={},
@@ -50,15 +50,9 @@ def public_manifest(manifest: Manifest) -> Manifest:
     )
 
 
-def _cleaned(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _cleaned(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_cleaned(item) for item in value]
-    if not isinstance(value, str):
-        return value
+def _cleaned(text: str) -> str:
     # A setting that is a path and nothing else may have spaces in it.
-    return without_secrets(_last_part(value) if _WHOLE_PATH.fullmatch(value) else value)
+    return without_secrets(_last_part(text) if _WHOLE_PATH.fullmatch(text) else text)
 
 
 def _last_part(path: str) -> str:

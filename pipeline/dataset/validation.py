@@ -1,7 +1,9 @@
 """Checks a built dataset again: its files against the manifest, its rows against the rules."""
 
 from array import array
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,6 @@ from perturb.pipeline.dataset.manifest import (
     Shard,
     read_manifest,
 )
-from perturb.pipeline.dataset.overlap import overlap_warning
 from perturb.pipeline.dataset.reading import UNDECODABLE, read_cells
 from perturb.pipeline.storage import Folder, Location, explaining
 from perturb.pipeline.text import plural
@@ -60,37 +61,27 @@ def validate_dataset(path: Location) -> Validation:
     """Check the output folder of a build. Raises `PerturbError` if it has no readable manifest."""
     folder = Folder(path)
     check = _Validator(folder, read_manifest(folder))
-    problems = _Tally()
     with explaining(f"read {folder.label}"):
-        for problem in check.problems():
-            problems.add(problem)
+        found = check.problems()
+        problems = tuple(islice(found, _MOST_PROBLEMS_KEPT))
+        others = sum(1 for _ in found)
     return Validation(
         shards=len(check.manifest.shards),
         rows=len(check.ids),
         perturbed=check.perturbed,
-        problem_count=problems.count,
-        problems=tuple(problems.kept),
-        warning_count=check.warnings.count,
-        warnings=tuple(check.warnings.kept),
+        problem_count=len(problems) + others,
+        problems=problems,
+        warning_count=check.warning_count,
+        warnings=tuple(check.warnings),
     )
-
-
-class _Tally(Struct):
-    count: int = 0
-    kept: list[Problem] = []
-
-    def add(self, problem: Problem) -> None:
-        self.count += 1
-        if len(self.kept) < _MOST_PROBLEMS_KEPT:
-            self.kept.append(problem)
 
 
 class _Validator:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder, self.manifest = folder, manifest
         self.ids = array("Q")  # hashes, at eight bytes a row
-        self.perturbed = 0
-        self.warnings = _Tally()
+        self.perturbed = self.warning_count = 0
+        self.warnings: list[Problem] = []
         self._all_read = True
 
     def problems(self) -> Iterator[Problem]:
@@ -102,7 +93,12 @@ class _Validator:
             yield from self._counts()
             yield from self._card()
             if overlap := overlap_warning(self._folder, self.manifest.shards):
-                self.warnings.add(Problem("data", "splits", overlap))
+                self._warn(Problem("data", "splits", overlap))
+
+    def _warn(self, problem: Problem) -> None:
+        self.warning_count += 1
+        if len(self.warnings) < _MOST_PROBLEMS_KEPT:
+            self.warnings.append(problem)
 
     def _shard(self, shard: Shard) -> Iterator[Problem]:
         if self._folder.is_file(shard.path) and self._folder.sha256(shard.path) != shard.sha256:
@@ -131,7 +127,7 @@ class _Validator:
         for violation in check_row(row.trajectory, row.original):
             problem = Problem(where, violation.rule, violation.message)
             if self.manifest.rules_edition < RULES_EDITION:
-                self.warnings.add(problem)
+                self._warn(problem)
             else:
                 yield problem
 
@@ -160,3 +156,20 @@ class _Validator:
             return
         if listed != {(shard.split, shard.path) for shard in self.manifest.shards}:
             yield Problem(CARD, "loading", "it lists other shards than the manifest does")
+
+
+def overlap_warning(folder: Folder, shards: Sequence[Shard]) -> str | None:
+    """Of test rows whose dialogue is in the train split too, where they would flatter a model."""
+
+    def sources(split: str) -> Iterator[str]:
+        for shard in (shard for shard in shards if shard.split == split):
+            yield from (cells["source_id"] for cells in read_cells(folder, shard, ["source_id"]))
+
+    tested = Counter(sources("test"))
+    shared = sum(tested.pop(source, 0) for source in sources("train")) if tested else 0
+    if not shared:
+        return None
+    return (
+        f"The dialogue of {plural(shared, 'test row')} is in the train split too; "
+        "--dedup keeps only the first of equal sources."
+    )

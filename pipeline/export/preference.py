@@ -1,6 +1,7 @@
 """Pairs the right reaction to each fault in a row with a reaction that is wrong there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from random import Random
 
 from msgspec import Struct
@@ -13,11 +14,12 @@ from perturb.schemas.dialects.writers.base import UnfitError
 from perturb.schemas.identity import stable_hash
 from perturb.schemas.model import Message, Perturbation, Split, Step, Trajectory
 from perturb.schemas.rows import Row
-from perturb.transforms.context import Context, default_context
+from perturb.transforms.context import default_context
 from perturb.transforms.editing.messages import end_of_turn
 from perturb.transforms.language.wording import built_in_banks
 
 WrongTurns = dict[str, Message | None]
+_MistakesAt = Callable[[Trajectory, list[Step]], Mistakes]
 
 
 class PreferencePair(Struct, frozen=True):
@@ -44,16 +46,16 @@ def _pair(row: Row, label: Perturbation, split: Split) -> Iterator[PreferencePai
     trajectory, position = row.trajectory, label.position
     if position is None or row.original is None:
         return
-    rng, context = Random(stable_hash(row.id, label.name, position)), default_context(split)
-    claims = label.claims
+    rng, claims = Random(stable_hash(row.id, label.name, position)), label.claims
+    mistakes_at = partial(Mistakes, rng=rng, context=default_context(split))
     match claims.fault:
         case "missing_tool" | "missing_value":
             turn = position
-            options = _instead_of_refusing(trajectory, row.original, claims, rng, context)
+            options = _instead_of_refusing(trajectory, row.original, claims, mistakes_at)
         case "vague":
             turn = position + 1
             step = _first_use(trajectory, claims.parameter, turn)
-            options = _without_value(trajectory, step, rng, context) if step else {}
+            options = _without_value(mistakes_at(trajectory, [step])) if step else {}
         case "corrected":
             if not (step := _first_use(trajectory, claims.parameter, position)):
                 return
@@ -62,33 +64,27 @@ def _pair(row: Row, label: Perturbation, split: Split) -> Iterator[PreferencePai
             options = {"stale_value": stale_value(trajectory.messages[turn], *values)}
         case _:
             turn = end_of_turn(trajectory, position)
-            options = _after_failure(trajectory, row.original, claims, turn, rng, context)
+            options = _after_failure(trajectory, row.original, claims, turn, mistakes_at)
     chosen = trajectory.messages[turn] if turn < len(trajectory.messages) else None
     if chosen is None or chosen.role != "assistant" or chosen.weight == 0:
         return
     if usable := [(name, message) for name, message in options.items() if message]:
         mistake, rejected = rng.choice(usable)
         prompt = trajectory.messages[:turn]
-        yield PreferencePair(
-            prompt, chosen, _with_ids(rejected, chosen, prompt, rng), label.name, mistake
-        )
+        rejected = _with_ids(rejected, chosen, prompt, rng)
+        yield PreferencePair(prompt, chosen, rejected, label.name, mistake)
 
 
 def _after_failure(
-    trajectory: Trajectory,
-    original: Trajectory,
-    claims: Claims,
-    turn: int,
-    rng: Random,
-    context: Context,
+    row: Trajectory, original: Trajectory, claims: Claims, turn: int, mistakes_at: _MistakesAt
 ) -> WrongTurns:
     failed = [index for index in claims.failed if index < turn]
-    if not (steps := [step for step in trajectory.steps if step.answer in failed]):
+    if not (steps := [step for step in row.steps if step.answer in failed]):
         return {}
-    fault, mistakes = claims.fault, Mistakes(trajectory, steps, rng, context)
+    fault, mistakes = claims.fault, mistakes_at(row, steps)
     # An empty or garbled result does not say that asking again is useless.
     is_silent = fault == "unusable" or (fault == "broken" and not claims.cause)
-    reply = source_reply(original, trajectory, steps[0])
+    reply = source_reply(original, row, steps[0])
     options: WrongTurns = {"invented_success": reply or mistakes.invented_success()}
     if fault != "transient" and not is_silent:
         options["blind_repeat"] = mistakes.blind_repeat()
@@ -101,19 +97,19 @@ def _after_failure(
 
 
 def _instead_of_refusing(
-    trajectory: Trajectory, original: Trajectory, claims: Claims, rng: Random, context: Context
+    trajectory: Trajectory, original: Trajectory, claims: Claims, mistakes_at: _MistakesAt
 ) -> WrongTurns:
     """The clean dialogue shows the call that can no longer be made."""
     for step in original.steps:
         if step.call.name == claims.removed:
-            mistakes = Mistakes(original, [step], rng, context)
+            mistakes = mistakes_at(original, [step])
             is_absent = step.call.name not in trajectory.tools_by_name
             return {
                 "invented_success": mistakes.invented_success(quote=False),
                 "absent_tool": mistakes.call_anyway() if is_absent else None,
             }
         if claims.value is not None and claims.value in step.call.arguments.values():
-            options = _without_value(original, step, rng, context)
+            options = _without_value(mistakes_at(original, [step]))
             tool = trajectory.tools_by_name.get(step.call.name)
             # After a rename the old call would be wrong for another reason than the guess.
             if tool is None or not step.call.arguments.keys() <= tool.properties.keys():
@@ -122,8 +118,7 @@ def _instead_of_refusing(
     return {}
 
 
-def _without_value(trajectory: Trajectory, step: Step, rng: Random, context: Context) -> WrongTurns:
-    mistakes = Mistakes(trajectory, [step], rng, context)
+def _without_value(mistakes: Mistakes) -> WrongTurns:
     return {
         "invented_success": mistakes.invented_success(quote=False),
         "guessed_value": mistakes.call_anyway(),

@@ -111,11 +111,8 @@ class AgentRun:
         for other in psutil.process_iter():
             with suppress(psutil.Error):
                 is_new = other.create_time() >= self._process.create_time()
-                if (
-                    is_new
-                    and other.ppid() in adopters
-                    and other.environ().get(ADDRESS) == self._url
-                ):
+                is_orphan = is_new and other.ppid() in adopters
+                if is_orphan and other.environ().get(ADDRESS) == self._url:
                     found.append(other)
         return found
 

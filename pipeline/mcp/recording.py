@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from mcp_types import CONNECTION_CLOSED
 from msgspec import Struct
@@ -14,6 +13,7 @@ from msgspec import Struct
 from perturb.pipeline.mcp.server import Json, is_final, text_of
 from perturb.pipeline.redaction.redactor import credentials_in, without_credentials
 from perturb.pipeline.storage import explaining
+from perturb.pipeline.text import map_texts
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import dig
 from perturb.schemas.model import Message, ToolCall
@@ -82,19 +82,14 @@ class Recording:
             if value
         }
 
-        def cleaned(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: cleaned(inner) for key, inner in value.items()}
-            if isinstance(value, list):
-                return [*map(cleaned, value)]
-            if isinstance(value, str):
-                for name in [name for name in named if name in value]:
-                    value = named[name].sub(rf"\1{_HIDDEN}", value)
-                for secret in long:
-                    value = value.replace(secret, _HIDDEN)
-            return value
+        def cleaned(text: str) -> str:
+            for name in [name for name in named if name in text]:
+                text = named[name].sub(rf"\1{_HIDDEN}", text)
+            for secret in long:
+                text = text.replace(secret, _HIDDEN)
+            return text
 
-        return {key: cleaned(value) for key, value in record.items()}
+        return {key: map_texts(value, cleaned) for key, value in record.items()}
 
 
 def _with_orders(record: Json) -> Json:

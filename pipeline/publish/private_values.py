@@ -41,9 +41,8 @@ def _places(
     folder: Folder, manifest: Manifest, credentials: bool, personal: bool
 ) -> Iterator[tuple[str, set[str]]]:
     def kinds_in(value: Source | str) -> set[str]:
-        found = (
-            [Finding("credential", text) for text in credentials_in(value)] if credentials else []
-        )
+        secrets = credentials_in(value) if credentials else ()
+        found = [Finding("credential", text) for text in secrets]
         found += (one for text in texts_of(value if personal else ()) for one in find_private(text))
         ours = {one for one in found if is_stand_in(one)}
         # A truncated result may end in the middle of a stand-in.

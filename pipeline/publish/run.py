@@ -7,8 +7,8 @@ from huggingface_hub import CommitOperationAdd
 from msgspec import Struct
 
 from perturb.pipeline.building.shards import OWN_FILE
+from perturb.pipeline.dataset.card import card_to_publish, license_id, with_options
 from perturb.pipeline.dataset.card_header import split_card
-from perturb.pipeline.dataset.describing import card_to_publish, license_id, with_options
 from perturb.pipeline.dataset.manifest import (
     CARD,
     MANIFEST,

@@ -11,7 +11,8 @@ from perturb.pipeline.live.evaluation import Evaluation, read_evaluation
 from perturb.pipeline.storage import Location
 from perturb.pipeline.text import plural
 from perturb.pipeline.train.gaps import CLEAN, SuccessGap, worst_false_refusals, worst_gaps
-from perturb.pipeline.train.readiness import (
+from perturb.pipeline.train.recipe_editor import RecipeEditor
+from perturb.pipeline.train.scheduler import (
     CAP,
     FLOOR,
     THRESHOLD,
@@ -20,7 +21,6 @@ from perturb.pipeline.train.readiness import (
     RiseRule,
     check_share,
 )
-from perturb.pipeline.train.recipe_editor import RecipeEditor
 from perturb.transforms import Recipe, catalogue, load_recipe
 from perturb.transforms.steps import Stage, plain_step
 

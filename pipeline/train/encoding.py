@@ -100,13 +100,10 @@ def _after_prefill(
         return through.removeprefix(opening) if is_opened else None
     if row.messages[turn].reasoning:
         return None
-    marked = Trajectory(
-        (*row.messages[:turn], replace(row.messages[turn], reasoning=_MARK)), row.tools
-    )
-    through = chat.render(marked, enable_thinking=True).rstrip()
-    return (
-        through.removeprefix(prompt).replace(_MARK, "", 1) if through.startswith(prompt) else None
-    )
+    marked = (*row.messages[:turn], replace(row.messages[turn], reasoning=_MARK))
+    through = chat.render(Trajectory(marked, row.tools), enable_thinking=True).rstrip()
+    own = through.removeprefix(prompt).replace(_MARK, "", 1)
+    return own if through.startswith(prompt) else None
 
 
 def _example(text: str, spans: list[range], chat: Chat) -> Example:

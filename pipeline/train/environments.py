@@ -5,14 +5,12 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from perturb.pipeline.building.logged_tasks import logged_tasks
-from perturb.pipeline.dataset.manifest import read_manifest
 from perturb.pipeline.dataset.reading import open_dataset
 from perturb.pipeline.live.environment import Environment
 from perturb.pipeline.live.own_environments import Environments, own_environments
 from perturb.pipeline.live.replay.environment import Replay
 from perturb.pipeline.sandbox.tasks import task_numbered
 from perturb.pipeline.sandbox.world import Sandbox
-from perturb.pipeline.storage import Folder
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.schemas.errors import PerturbError
 from perturb.schemas.model import Trajectory
@@ -26,10 +24,10 @@ class Replays:
     """The tasks of a dataset's train split, in turn. Those that `fits` refuses are skipped."""
 
     def __init__(self, dataset: str, seed: int, include_failed: bool = False) -> None:
+        recipe = open_dataset(dataset).manifest.recipe  # first, as it says why this is no dataset
         options = {"include_failed": include_failed}
-        self._tasks, self._context = logged_tasks([dataset], options, "train", _MOST_LOGS, seed)
-        own = open_dataset(dataset).manifest.recipe.get("faults", {})
-        self._context = replace(self._context, faults=read_faults(own))
+        self._tasks, context = logged_tasks([dataset], options, "train", _MOST_LOGS, seed)
+        self._context = replace(context, faults=read_faults(recipe.get("faults", {})))
         self.fits: Callable[[Trajectory], bool] | None = None
         self._fitting: dict[str, bool] = {}
 
@@ -48,6 +46,5 @@ def environments_named(source: str | Environments, settings: TrainSettings) -> E
         size, seed = settings.size, settings.seed
         return lambda task: Sandbox(task_numbered(_FIRST_TASK + task, "train", seed, size))
     if isinstance(source, str) and (":" not in source or "/" in source):
-        read_manifest(Folder(source))  # which says why it is no dataset
         return Replays(source, settings.seed, settings.include_failed)
     return own_environments(source)

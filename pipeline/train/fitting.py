@@ -15,7 +15,7 @@ from perturb.pipeline.models.local.loading import uses_bf16
 from perturb.pipeline.storage import explaining
 from perturb.pipeline.train.run_folder import SAVED_WHOLE, Report, RunFolder
 from perturb.pipeline.train.settings import TrainSettings
-from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.planning import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
 from perturb.pipeline.train.weights import compile_layers
 from perturb.schemas.errors import PerturbError, UsageError, unknown_choice

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from perturb.pipeline.live.evaluation import Evaluation
-from perturb.pipeline.train.readiness import Readiness, RiseRule
+from perturb.pipeline.train.scheduler import Readiness, RiseRule
 from perturb.schemas.errors import UsageError
 
 CLEAN = "clean"

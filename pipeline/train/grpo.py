@@ -29,7 +29,7 @@ from perturb.pipeline.train.rollout_noise import RolloutNoise, TaskSuccesses, ad
 from perturb.pipeline.train.rollouts import Rollout, play_out
 from perturb.pipeline.train.run_folder import Report, RunFolder
 from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings, is_main_process
-from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.planning import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
 from perturb.pipeline.train.weights import load_for_training
 from perturb.schemas import jsontext

@@ -10,8 +10,7 @@ from perturb.pipeline.live.conditions.catalogue import LIVE_CONDITIONS, NOISES, 
 from perturb.pipeline.live.environment import Condition, Environment
 from perturb.pipeline.live.own_environments import Environments
 from perturb.pipeline.options import names_in
-from perturb.pipeline.train.readiness import CAP, TOP_LEVEL
-from perturb.pipeline.train.scheduler import Scheduler
+from perturb.pipeline.train.scheduler import CAP, TOP_LEVEL, Scheduler
 from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings, process_count
 
 Noise = tuple[str, int]  # its name and level
@@ -29,9 +28,8 @@ class TaskSuccesses(NamedTuple):
 class RolloutNoise:
     def __init__(self, environments: Environments, settings: TrainSettings) -> None:
         self.environments, self._settings = environments, settings
-        self._noises = names_in(
-            settings.noises, LIVE_CONDITIONS if settings.noises else NOISES, "noise"
-        )
+        known = LIVE_CONDITIONS if settings.noises else NOISES
+        self._noises = names_in(settings.noises, known, "noise")
         a_step = settings.batch_size * settings.accumulate * process_count()
         a_noise = (settings.steps or GRPO_STEPS) * a_step * CAP / 2 / len(self._noises)
         window = settings.window or (_WINDOW if a_noise >= 2 * _WINDOW else _SHORT_WINDOW)

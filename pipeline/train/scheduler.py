@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from random import Random
 from statistics import fmean
 from typing import Annotated, Any
@@ -9,18 +10,42 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from perturb.pipeline.train.readiness import (
-    CAP,
-    FLOOR,
-    THRESHOLD,
-    TOP_LEVEL,
-    Readiness,
-    RiseRule,
-    check_share,
-)
 from perturb.schemas.errors import UsageError, unknown_choice
 
+THRESHOLD = 0.05
+FLOOR = 0.25
+CAP = 0.5
+TOP_LEVEL = 3
 _Count = Annotated[int, Meta(ge=0)]
+
+
+class Readiness(Enum):
+    READY = auto()
+    WIDE_GAP = auto()
+    FAILS_CLEAN = auto()
+    TOO_FEW = auto()
+
+
+class RiseRule(Struct, frozen=True, kw_only=True):
+    """NoisyAgent's rule for when a noise may rise, which the curriculum follows too."""
+
+    threshold: float
+    min_samples: int
+    floor: float = FLOOR
+
+    def judge(self, clean: float, noisy: float, samples: int | None) -> Readiness:
+        """Judge two success rates. An unknown number of `samples` is taken to be enough."""
+        if samples is not None and samples < self.min_samples:
+            return Readiness.TOO_FEW
+        if round(clean, 9) <= self.floor:
+            return Readiness.FAILS_CLEAN
+        # Unrounded, 0.85 - 0.8 is under 0.05.
+        return Readiness.READY if round(clean - noisy, 9) < self.threshold else Readiness.WIDE_GAP
+
+
+def check_share(name: str, value: float, most: float = 1) -> None:
+    if not 0 <= value <= most:
+        raise UsageError(f"{name} is {value}; it must be from 0 to {most}")
 
 
 class _Settings(RiseRule, frozen=True, kw_only=True):

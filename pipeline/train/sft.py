@@ -21,7 +21,7 @@ from perturb.pipeline.train.fitting import common_arguments, fit, prepared, use_
 from perturb.pipeline.train.row_order import grouped_by_length, staged_rows
 from perturb.pipeline.train.run_folder import Report, RunFolder
 from perturb.pipeline.train.settings import TrainSettings
-from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.planning import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
 from perturb.pipeline.train.weights import load_for_training
 from perturb.transforms.steps import read_stages

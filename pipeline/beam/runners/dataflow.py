@@ -44,11 +44,8 @@ class Dataflow(Runner):
 
     def check(self, inputs: Sequence[str], folder: Folder) -> None:
         for location in () if self.is_dry_run else (*inputs, folder.url):
-            if (
-                "://" not in location.removeprefix("file://")
-                or is_on_hub(location)
-                or ARCHIVE.search(location)
-            ):
+            is_local = "://" not in location.removeprefix("file://")
+            if is_local or is_on_hub(location) or ARCHIVE.search(location):
                 raise UsageError(
                     f"Dataflow workers cannot reach {location} on this machine; "
                     "use a gs:// URL of unpacked files"

@@ -168,8 +168,7 @@ def _files_of(manifest: Manifest) -> set[str]:
 
 def _remove_own_files(folder: Folder, but: Collection[str]) -> None:
     for subfolder in (*_SUBFOLDERS, ""):
-        folder.remove(
-            *(n for n in folder.names(subfolder) if n not in but and OWN_FILE.fullmatch(n))
-        )
+        own = filter(OWN_FILE.fullmatch, folder.names(subfolder))
+        folder.remove(*(name for name in own if name not in but))
     for subfolder in _SUBFOLDERS:
         folder.remove_if_empty(subfolder)

@@ -119,9 +119,7 @@ def _common_openings(distinct: Sequence[Seen]) -> Iterator[int]:
         for depth, group in enumerate(groups):
             dialogues[group].add(groups[-1])
             if sizes[group] > _NEARLY_ALL * len(chains):  # beyond the request, they may be forks
-                allowed[group] = (
-                    1 if depth < 2 else min(allowed.get(group, _MOST_TRIALS), _MOST_TRIALS)
-                )
+                allowed[group] = 1 if depth < 2 else allowed.get(group, _MOST_TRIALS)
     return (group for group, most in allowed.items() if len(dialogues[group]) > most)
 
 

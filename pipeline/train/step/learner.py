@@ -11,8 +11,16 @@ from torch.utils.checkpoint import checkpoint
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.memory import Memory
 from perturb.pipeline.train.step.passes import Passes
-from perturb.pipeline.train.step.planning import Batch, Limits, Load, Tree, batch_load, plan, work
-from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.planning import (
+    Batch,
+    Limits,
+    Load,
+    Row,
+    Tree,
+    batch_load,
+    plan,
+    work,
+)
 from perturb.pipeline.train.step.sharing import why_not_shared
 
 # `enough`, `a_pass` and `a_row` of `Limits`. They are estimates, and change only the speed.

@@ -13,8 +13,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from perturb.pipeline.train.step.attention import tree_attention
 from perturb.pipeline.train.step.passes import Passes
-from perturb.pipeline.train.step.planning import Batch, Load, Tree
-from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.planning import Batch, Load, Row, Tree
 
 _USABLE = 0.9  # the rest is for the allocator's gaps and the kernels' workspace
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

@@ -7,8 +7,7 @@ import torch
 
 from perturb.pipeline.train.step.attention import tree_attention
 from perturb.pipeline.train.step.passes import Passes
-from perturb.pipeline.train.step.planning import Batch, Tree
-from perturb.pipeline.train.step.rows import Row, common_start
+from perturb.pipeline.train.step.planning import Batch, Row, Tree, common_start
 
 _FORK, _SIZE = 6, 14
 # Of the mean cross-entropy. Rounding stays far below these, and a trained model's errors far above.

@@ -11,8 +11,7 @@ from transformers import Trainer
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.learner import Learner
 from perturb.pipeline.train.step.passes import Passes
-from perturb.pipeline.train.step.planning import Batch, Load
-from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.planning import Batch, Load, Row
 from perturb.schemas.errors import PerturbError
 
 _GIB = 2**30
@@ -63,12 +62,10 @@ class WholeSteps(Trainer):  # type: ignore[misc]
         return bisect_right(range(1, _LONGEST_EVER), False, key=lambda n: not self.fits(n, n))
 
     def too_large(self, what: str, tokens: int, targets: int, remedy: str) -> PerturbError:
-        remedies = [remedy] * self.fits(1, 1)
-        remedies += ["lower --batch-size"] * (not self._regroups and self._settings.batch_size > 1)
-        remedies += ["allow gradient checkpointing"] * (
-            self._settings.gradient_checkpointing is False
-        )
-        remedies += ["train with --lora-rank 16"] * (not self._settings.lora_rank)
+        settings, remedies = self._settings, [remedy] * self.fits(1, 1)
+        remedies += ["lower --batch-size"] * (not self._regroups and settings.batch_size > 1)
+        remedies += ["allow gradient checkpointing"] * (settings.gradient_checkpointing is False)
+        remedies += ["train with --lora-rank 16"] * (not settings.lora_rank)
         remedies.append("take a smaller model or a device with more memory")
         needed, free = self._needed(tokens, targets) / _GIB, max(self._free, 0) / _GIB
         return PerturbError(

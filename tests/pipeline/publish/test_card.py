@@ -11,9 +11,8 @@ from huggingface_hub import DatasetCard
 from markdown_it import MarkdownIt
 
 from perturb.pipeline import build_dataset, open_dataset, publish_dataset
-from perturb.pipeline.dataset.card import finished_card
+from perturb.pipeline.dataset.card import describe_build, finished_card, with_options
 from perturb.pipeline.dataset.card_header import split_card
-from perturb.pipeline.dataset.describing import describe_build, with_options
 from perturb.pipeline.dataset.privacy import without_secrets
 from perturb.pipeline.storage import Folder
 from tests.pipeline.publish.hub import SIGNATURE, TOKEN, serving

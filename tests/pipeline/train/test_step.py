@@ -15,8 +15,7 @@ from trl.trainer.utils import add_fused_lm_head
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step import learner as learner_module
 from perturb.pipeline.train.step.learner import Learner
-from perturb.pipeline.train.step.planning import Batch, Limits, Tree, batch_load, plan
-from perturb.pipeline.train.step.rows import Row
+from perturb.pipeline.train.step.planning import Batch, Limits, Row, Tree, batch_load, plan
 
 SIZES = {"vocab_size": 200, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2}
 SIZES |= {"num_attention_heads": 4, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
