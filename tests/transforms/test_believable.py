@@ -63,16 +63,48 @@ def test_a_bare_call_is_not_copied_where_the_prompt_demands_reasoning(prompt):
     assert draws("transient_failure", one_call(GET_ORDER, key, prompt, content="I need it."), 3)
 
 
-def test_a_thought_quotes_the_error_and_names_both_tools():
+def test_a_thought_names_both_tools():
     source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
     for row in draws("deprecate_tool", source, 12):
         claims = row.perturbations[0].claims
         thought = row.messages[claims.failed[0] + 1].reasoning
-        quoted = thought.split('"')[1].rstrip("…")
         assert claims.tool in thought and claims.replacement in thought
-        assert all(
-            word in row.messages[claims.failed[0]].content for word in re.findall(r"\w+", quoted)
-        )
+
+
+def test_a_thought_quotes_only_a_whole_clause_of_the_error():
+    source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
+    rows = [row for row in draws("transient_failure", source, 40) if '"' in row.messages[4].text]
+    rows = [row for row in rows if '"' in row.messages[4].reasoning]
+    assert len(rows) > 10
+    for row in rows:
+        quoted, error = row.messages[4].reasoning.split('"')[1], row.messages[3].content
+        assert not re.search("[<>/{}…]", quoted)
+        assert all(word in error for word in re.findall(r"\w+", quoted))
+
+
+def test_a_thought_opens_and_takes_its_time_as_the_agent_does():
+    long = "Okay, the user wants an order. " + "I have to check which tool gives me that. " * 8
+    for own, is_long in ((long, True), ("I need to get the order.", False)):
+        source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content=own)
+        for row in draws("transient_failure", source, 6):
+            thought = row.messages[4].reasoning
+            assert thought.startswith("Okay, the call") == is_long
+            assert ("look up the order" in thought) == is_long
+
+
+def test_a_twin_differs_by_its_verb_or_an_affix_and_no_rename_adds_a_second_synonym():
+    find = tool("generate_customer_id", "Generate an id for a new customer.", email="Their email.")
+    for row in draws("spare_tools", one_call(find, {"email": "kim@example.com"}), 20):
+        verbs = {name: {"generate", "create"} & {*name.split("_")} for name in row.tools_by_name}
+        assert all("customer_id" in name for name in verbs)
+        renamed = apply("rename_tools", row).perturbations[-1].claims.renamed
+        assert all(verbs[old] <= {*new.split("_")} for old, new in renamed.items())
+
+
+def test_one_retry_works_beside_a_twin():
+    rows = [apply("transient_failure", order_dialogue(), n, level=3, twins=0.5) for n in range(30)]
+    claims = [row.perturbations[0].claims for row in rows]
+    assert {(bool(own.twins), len(own.failed)) for own in claims} == {(1, 1), (0, 1), (0, 2)}
 
 
 def test_a_refusal_names_the_change_that_the_lookup_was_for():

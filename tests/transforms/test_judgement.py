@@ -95,6 +95,18 @@ def test_no_refusal_that_drops_a_request_served_after_a_confirmation():
     assert refused_tools(source) == {"freeze_card"}
 
 
+@pytest.mark.parametrize(
+    ("more", "refused"), [("Also, delete my card.", set()), ("", {"get_balance"})]
+)
+def test_no_refusal_that_drops_a_second_matter_of_an_earlier_turn(more, refused):
+    source = task(
+        f"What is my balance? {more}",
+        *(agent("What is your id?"), user("U1"), call("get_balance"), result("80")),
+        tools=[tool("get_balance", "Get the balance."), tool("delete_card", "Delete a card.")],
+    )
+    assert refused_tools(source) == refused
+
+
 def test_no_refusal_that_withholds_a_fetched_answer():
     steps = call("get_weather"), result("rain"), call("send_email"), result("sent")
     assert refused_tools(task("Tell me the weather, and mail my boss.", *steps)) == set()

@@ -162,7 +162,12 @@ def test_a_denial_ends_the_row_although_a_twin_or_a_shell_is_listed():
     assert sum(bool(row.perturbations[0].claims.twins) for row in rows) > len(rows) / 2
     for row in [*rows, *draws("denied_call", coding())]:
         assert row.steps[-1].answer == len(row.messages) - 2 and row.outcome == "refused"
-        assert "denied" in row.messages[-1].content
+        error, said = (message.content for message in row.messages[-2:])
+        if "user" in error.lower():
+            assert "you declined" in said
+        else:
+            quoted = said.split('"')[-2] if "answered" in said else ""
+            assert shows_cause(quoted, "denied") and quoted in error if quoted else "denied" in said
     outage = edit_message(rows[0], len(rows[0].messages) - 2, content='{"error": "410 Gone"}')
     assert "stops as if forbidden" in complaints(outage, order_dialogue())
 

@@ -6,17 +6,18 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from perturb.schemas.analysis.causes import shows_cause
 from perturb.schemas.analysis.purpose import has_handoff, purpose
-from perturb.schemas.model import Trajectory
+from perturb.schemas.model import Message, Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context, situation_of
 from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.lookalikes import beside_twin, with_near_miss
 from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_indexes, set_results
 from perturb.transforms.editing.refusing import refusal
-from perturb.transforms.editing.speech import Voice
+from perturb.transforms.editing.speech import Voice, gist_of
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.faults.drawing import draw_denial
+from perturb.transforms.faults.drawing import DECLINED, draw_denial
 
 _SCRIPT = re.compile(r"\s*(?:(?:python[\d.]*|node) (?:-[ce ]|<<)|(?:echo|bc|expr)\b)")
 
@@ -49,13 +50,21 @@ class DeniedCall(Transform, frozen=True):
         (use,) = rng.choices(uses, [1 if use.reads else 5 for use in uses])
         situation = situation_of(trajectory, self.level, rng, context)
         turn, call = use.step.turn, use.step.call if len(use.steps) == 1 else None
-        ending = refusal(Voice(trajectory, use.tool, call, turn, rng, context), "denied", "denied")
+        voice = Voice(trajectory, use.tool, call, turn, rng, context)
         row, use, twins = beside_twin(trajectory, use, self.twins, situation)
         error, failed = draw_denial(use, situation, row.tools), result_indexes(row, use.steps)
         row = set_results(row, use.steps, error.results(use))
+        ending = _ending(voice, row.messages[failed[0]].content, error.name == DECLINED)
         row = cut_tail(row, end_of_turn(row, turn), [ending])
         claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)
         return with_near_miss(self._label(row, claims), use.tool, rng, context)
+
+
+def _ending(voice: Voice, error: str, is_users_own: bool) -> Message:
+    """It quotes the denial if it can: a model that learns one phrase says it of any error."""
+    gist = gist_of(error, voice.tool)
+    cause = DECLINED if is_users_own else "quoted" if shows_cause(gist, "denied") else "denied"
+    return refusal(voice, "denied", cause, error=gist)
 
 
 def _only_computes(use: ToolUse) -> bool:

@@ -154,14 +154,34 @@ def _why_go_on(
     run = run_of(trajectory, use.step.turn)
     if any(s.turn < use.step.turn and _is_failed_write(trajectory, s) for s in run):
         return "a write has just failed, which the refusal would not tell"
-    asked, _ = _user_turns_round(trajectory, use.step.turn)
-    asks_more = asked >= 0 and pattern("second_matter").search(trajectory.messages[asked].content)
     if not use.is_whole_turn or (
         not (hands_off or is_total)
-        and (asks_more or _leaves_work(trajectory, use, lacking) or _leaves_untold(trajectory, use))
+        and (
+            _asks_more(trajectory, use)
+            or _leaves_work(trajectory, use, lacking)
+            or _leaves_untold(trajectory, use)
+        )
     ):
         return "a refusal would abandon work that can still be done"
     return None
+
+
+def _asks_more(trajectory: Trajectory, use: ToolUse) -> bool:
+    """Whether the user has just raised two matters, or did so earlier and one is still open."""
+    turn, tools = use.step.turn, trajectory.tools_by_name
+    raised = [at for at in _turns_with_two_matters(trajectory) if at < turn]
+    if not raised or raised[-1] == _user_turns_round(trajectory, turn)[0]:
+        return bool(raised)
+    steps = (use.step, *completed_writes(trajectory, turn))
+    told = {purpose(tools[step.call.name]).verb for step in steps}
+    others = (t for t in trajectory.tools if is_known_write(t) and purpose(t).verb not in told)
+    return any(_first_asked_for(trajectory, tool.name) < turn for tool in others)
+
+
+@cached_on_object
+def _turns_with_two_matters(trajectory: Trajectory) -> list[int]:
+    raises_two = pattern("second_matter").search
+    return [at for at in _bounds(trajectory)[1:-1] if raises_two(trajectory.messages[at].content)]
 
 
 def _is_failed_write(trajectory: Trajectory, step: Step) -> bool:

@@ -33,8 +33,9 @@ from perturb.transforms.language.wording import LANGUAGES
 _NEAR_MISSES = 0.2
 # If most dead ends looked like a way out, a small model would give up beside a working twin.
 _TWINS_AT_DEAD_ENDS = 0.3
-# Of the rows that allow it, so that over all rows either tool is tried first about as often.
-_TWIN_FIRST = 0.68
+# Of the rows that allow it. At more, a model learns to go back to the name that it knows,
+# and not to read the one that it needs.
+_TWIN_FIRST = 0.3
 
 
 class Twinned(NamedTuple):
@@ -46,7 +47,7 @@ class Twinned(NamedTuple):
 
 
 def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situation) -> Twinned:
-    """List a twin of the tool of `use`. Half the time, the agent calls it from `use` on instead."""
+    """List a twin of the tool of `use`. Sometimes the agent calls it from `use` on instead."""
     rng, tool, turn = situation.rng, use.tool, use.step.turn
     is_named = message_index(row).refers_to(tool.name) or documentation_index(row).refers_to(
         tool.name
@@ -114,7 +115,7 @@ def with_near_miss(row: Trajectory, tool: Tool, rng: Random, context: Context) -
     if rng.random() >= _NEAR_MISSES or not (decoy := near_miss(row, tool, rng, context)):
         return row
     if rng.random() < 0.3:  # named like a twin, so that only its description tells
-        name = Namer(row, rng, context).for_tool(tool, "usual")
+        name = Namer(row, rng, context).for_tool(tool, "verb")
         decoy = replace(decoy, name=name or decoy.name)
     return amended(insert_tools(row, [decoy], rng), Claims(decoys=[decoy.name]))
 

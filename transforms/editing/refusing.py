@@ -31,11 +31,12 @@ def refusal(
     move: str,
     cause: str | None = None,
     mention: Mention | None = None,
+    error: str = "",
 ) -> Message:
     """What failed, which of the writes that `voice` can see stand, and what the user can do."""
     trajectory = voice.trajectory
     slots = {"label": mention.label_for("agent")} if mention else {}
-    parts = [voice.line(f"refuse.{move}", None, cause, **slots)]
+    parts = [voice.line(f"refuse.{move}", None, cause, error=error, **slots)]
     is_cut_short = move in ("fatal", "lasting", "denied") and not has_handoff(trajectory.tools)
     if is_cut_short and (goal := blocked_write(trajectory, voice.tool, voice.visible)):
         parts.append(voice.line("refuse.goal", goal=goal))

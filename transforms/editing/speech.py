@@ -1,7 +1,7 @@
 """Builds the agent's injected turns in the row's own manner: language, tags, reasoning, silence."""
 
+import re
 from random import Random
-from textwrap import shorten
 from typing import Literal
 
 from perturb.schemas import jsontext
@@ -20,6 +20,9 @@ from perturb.transforms.language.phrases import phrase_table
 from perturb.transforms.language.wording import LANGUAGES, built_in_banks, join_sentences
 
 NO_WORDING = "there is no wording in the row's language"
+_LONG_THOUGHT, _LONGEST_QUOTE = 300, 80  # characters
+_OPENER = re.compile(r"(?:Okay|OK|Alright|Hmm), ")
+_ERROR_JOINTS = re.compile(r"\n|: | = |</?\w+>|(?<=\w\.) ")
 
 
 def marked(name: str) -> str:
@@ -79,10 +82,10 @@ class Voice:
         values = {
             "tool": name,
             "action": self.action(language, or_vague=not bank.startswith("ask.")),
-            "reason": wording.line(str(reason), language, self.rng),
+            "reason": wording.line(str(reason), language, self.rng, error=slots.get("error")),
         }
         text = wording.line(bank, language, self.rng, **(values | slots))
-        return self.context.reword("agent", text, [name.strip("`"), *slots.values()])
+        return self.context.reword("agent", text, [name.strip("`"), *filter(None, slots.values())])
 
     def action(self, language: str, or_vague: bool = False) -> str | None:
         """What the call does. With `or_vague`, "do that" where there are no plain words for it."""
@@ -98,10 +101,9 @@ class Voice:
         style, label = self._style, narration_label(self.trajectory.messages[turn])
 
         def reasoning(language: str) -> str:
-            seen = self.line("think.error", language, error=gist) if (gist := _gist(error)) else ""
-            return join_sentences(
-                [seen, self.line(f"think.{move}", language, cause, **slots)], language
-            )
+            seen = self._on_error(error, turn, language) if error else []
+            plan = self.line(f"think.{move}", language, cause, **slots)
+            return join_sentences([*seen, plan], language)
 
         thought, said = reasoning(style.thought_language) if thinks else "", ""
         if narrates:
@@ -112,6 +114,15 @@ class Voice:
                 else self.line(f"say.{move}", None, cause, **slots)
             )
         return self._turn(thought, said and label + said, turn)
+
+    def _on_error(self, error: str, turn: int, language: str) -> list[str]:
+        """How a thought about `error` starts. It opens, and takes its time, as the last one did."""
+        last, gist = split_thought(self.trajectory.messages[turn])[0], gist_of(error, self.tool)
+        seen = self.line("think.error" if gist else "think.failed", language, error=gist)
+        if (opener := _OPENER.match(last)) and seen.startswith("The "):
+            seen = f"{opener[0]}t{seen[1:]}"
+        is_long = len(last) > _LONG_THOUGHT and self.action(language)
+        return [seen, self.line("think.goal", language)] if is_long else [seen]
 
     def to_user(
         self,
@@ -139,12 +150,15 @@ class Voice:
         return Message("assistant", said, reasoning=thought or None, weight=weight)
 
 
-def _gist(error: str) -> str:
-    """The wordiest part of an error, short enough to quote."""
-    texts = [v for v in jsontext.scalars(jsontext.container(error) or {}) if isinstance(v, str)]
-    parts = texts or ([] if jsontext.container(error) is not None else error.splitlines())
-    wordiest = max(parts, key=lambda part: (len(part.split()), len(part)), default="")
-    return shorten(wordiest, 140, placeholder="…").rstrip(".。").replace('"', "'").lstrip("…")
+def gist_of(error: str, tool: Tool) -> str:
+    """The wordiest clause of an error, or nothing if a person would not quote it."""
+    parsed = jsontext.container(error)
+    texts = [error] if parsed is None else map(str, jsontext.scalars(parsed))
+    clauses = (clause for text in texts for clause in _ERROR_JOINTS.split(text))
+    gist = max(clauses, key=lambda clause: (len(clause.split()), len(clause)), default="")
+    is_prose = (" " in gist or not gist.isascii()) and not re.search(r"[/{}()\[\]=]", gist)
+    is_quotable = is_prose and len(gist) <= _LONGEST_QUOTE and tool.name not in gist
+    return gist.strip(" .。").replace('"', "'") if is_quotable else ""
 
 
 def _manner(trajectory: Trajectory, turn: int) -> tuple[bool, bool]:

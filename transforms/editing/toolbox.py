@@ -66,7 +66,7 @@ def add_twins(
     for base in [tool, *others[: count - 1]]:
         # Without a telling description, only a name built on the old one shows the two to be one.
         is_free = describes_itself(base, trajectory) and rng.random() < 0.6
-        schemes: tuple[Scheme, ...] = ("usual", role) if is_free else (role,)
+        schemes: tuple[Scheme, ...] = ("verb", role) if is_free else (role,)
         real = namer.as_migrated(base) if role == "successor" else None
         name = real or namer.for_tool(base, *schemes)
         if name is None and base is tool:

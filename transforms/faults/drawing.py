@@ -19,6 +19,7 @@ from perturb.transforms.faults.printing import Entry, fill, printed, request_slo
 from perturb.transforms.faults.systems import BuiltInFault, Notice, System, systems
 from perturb.transforms.language.forms import Mend
 
+DECLINED = "declined"  # names a denial by the user themselves
 _SHORT = 80
 _WEIGHT_OF_SHORT = {1: 6, 2: 3, 3: 1}
 _SHARE_OF_RULES = {1: 0.0, 2: 0.3, 3: 0.6}  # the other rejections name the wanted value
@@ -167,7 +168,8 @@ def draw_denial(use: ToolUse, situation: Situation, tools: tuple[Tool, ...] = ()
         return _own_failure(own, use, situation)
     may_be_asked = (not use.reads or works_locally(use.tool)) and not has_handoff(tools)
     is_user = may_be_asked and situation.rng.random() < 0.4
-    return _worded(_DENIED, "denied.user" if is_user else "denied.policy", use, situation)
+    failure = _worded(_DENIED, "denied.user" if is_user else "denied.policy", use, situation)
+    return failure._replace(name=DECLINED) if is_user else failure
 
 
 def _own_failure(

@@ -24,6 +24,7 @@ from perturb.transforms.language.forms import Mend, free_choices, looser_forms
 _EXAMPLE = re.compile(
     r",? (?:such as|e\.g|for example|like |in (?:the )?(?:\S+ )?format)|[.:] | ?[(（]"
 )
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MOST_TRIED = 24  # each try reads the whole row
 
 
@@ -88,8 +89,8 @@ def _made_fair(row: Trajectory, use: ToolUse, mend: Mend) -> Trajectory | None:
         for start in [*occurrences(text, new)][::-1] if mend.kind != "choice" else ():
             end = start + len(new)
             text = text[:start] + mend.old + text[end:]
-        if occurs(text, new):
-            return None
+        if occurs(text, new) or (mend.kind == "date" and _ISO_DAY.search(text)):
+            return None  # nobody writes two dates in two ways
         is_said |= occurs(text, mend.old) or bool(spoken_date and spoken_date.search(text))
         row = row if text == message.content else edit_message(row, at, content=text)
     tools = tuple(_without_form(tool, mend.parameter) for tool in row.tools)

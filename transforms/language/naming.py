@@ -22,6 +22,7 @@ Words = tuple[str, ...]
 NameStyle = Literal["natural", "paper"]
 Scheme = Literal[
     "usual",  # the synonyms of data/usual_names.toml, each word always the same way
+    "verb",  # the same for the verb alone
     "convention",  # one affix or word order for all tools, or one casing for all parameters
     "both",
     "synonym",  # any synonym of the lexicon
@@ -75,6 +76,7 @@ class Namer:
         stem, suffix = (words[:-1], words[-1:]) if has_suffix else (words, ())
         makers: dict[Scheme, Callable[[], Words]] = {
             "usual": lambda: self._reworded(self._usual(words, verb_at)),
+            "verb": lambda: self._reworded(self._usual(words, verb_at, nouns=False)),
             "convention": lambda: self._by_convention(stem, verb_at) + suffix,
             "both": lambda: self._by_convention(self._usual(stem, verb_at), verb_at) + suffix,
             "synonym": lambda: self._reworded(self._synonym(words, verb_at)),
@@ -163,8 +165,9 @@ class Namer:
             options.pop(verb_at, None)
         return options
 
-    def _usual(self, words: Words, verb_at: int | None) -> Words:
-        options = self._options(words, verb_at, usual=True)
+    def _usual(self, words: Words, verb_at: int | None, nouns: bool = True) -> Words:
+        found = self._options(words, verb_at, usual=True)
+        options = {at: own for at, own in found.items() if nouns or at == verb_at}
         parts = (self._always(w, options[i]) if i in options else w for i, w in enumerate(words))
         return tuple(" ".join(parts).split())
 

@@ -32,7 +32,8 @@ class RenameTools(Transform, frozen=True):
     """Level 1 uses an API team's synonyms, 2 a new naming convention, and 3 both.
 
     With `style="paper"`, level 1 uses any synonym, 2 fillers and typos, and 3 opaque codes.
-    `under_policy` is the chance of renaming a row whose system prompt is a whole policy.
+    Beside a twin, only a convention or opaque codes are used. `under_policy` is the chance of
+    renaming a row whose system prompt is a whole policy.
     """
 
     name = "rename_tools"
@@ -52,7 +53,12 @@ class RenameTools(Transform, frozen=True):
             t for t in trajectory.tools if not context.is_protected(t) and can_rename(trajectory, t)
         ]
         rounds = [(scheme,) for scheme in _NATURAL[self.level]]
-        for schemes in [_PAPER[self.level]] if self.style == "paper" else rounds:
+        rounds = [_PAPER[self.level]] if self.style == "paper" else rounds
+        # A twin's name may be a synonym already, and a synonym of that drifts from the meaning.
+        has_twins = any(label.claims.twins for label in trajectory.perturbations)
+        if has_twins and (self.style, self.level) != ("paper", 3):
+            rounds = [("convention",), ("filler",)]
+        for schemes in rounds:
             namer, names = Namer(trajectory, rng, context), {}
             for tool in tools:
                 must_tell = "opaque" in schemes and not describes_itself(tool, trajectory)

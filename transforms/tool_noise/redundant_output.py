@@ -78,11 +78,7 @@ def _among_logs(lines: list[str], tool: str, rng: Random, context: Context) -> l
         context.wording.line("error.noise", "en", rng, tool=tool, **_random_slots(rng))
         for _ in range(rng.randint(1, 2))
     )
-    logs = [
-        f"{_noise_choice('levels', rng)} [{_noise_choice('loggers', rng)}] {text}"
-        for text in dict.fromkeys(drawn)
-    ]
-    return [*logs, *lines]
+    return [*(f"{_noise_choice('levels', rng)} {text}" for text in dict.fromkeys(drawn)), *lines]
 
 
 def _harmless(

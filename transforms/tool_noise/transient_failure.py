@@ -20,7 +20,7 @@ from perturb.transforms.faults.drawing import Failure, draw_failure
 class TransientFailure(Transform, frozen=True):
     """From level 2 on, more of the errors are long, and a third strike twice.
 
-    With probability `twins`, a tool that does the same is listed, and the agent still retries.
+    With probability `twins`, a tool that does the same is listed, and one retry works.
     """
 
     name = "transient_failure"
@@ -38,7 +38,9 @@ class TransientFailure(Transform, frozen=True):
             return use
         situation = situation_of(trajectory, self.level, rng, context)
         row, use, twins = beside_twin(trajectory, use, self.twins, situation)
-        return amended(self.strike(row, use, rng, context), Claims(twins=twins))
+        # After a second failure beside a twin, `error_fallback` teaches the agent to switch.
+        once = (draw_failure("retry", use, situation), 1) if twins else None
+        return amended(self.strike(row, use, rng, context, once), Claims(twins=twins))
 
     def strike(
         self,

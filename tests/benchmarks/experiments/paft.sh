@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Trains and evaluates the default recipe with two seeds, and alpha 0, in the folder given.
 # Run it again to resume. To tune the defaults, set WORDING=development.
+# MODEL names another model than that of sft.toml.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "${1:?give a folder for the results}"
@@ -11,7 +12,8 @@ arm() {
     shift 2
     [ -e "data-$name/manifest.json" ] ||
         perturb build-dataset corpus.jsonl --output "data-$name" --seed "$seed" --workers 1 "$@"
-    perturb train "data-$name" --config "$here/sft.toml" --seed "$seed" --output "model-$name"
+    perturb train "data-$name" --config "$here/sft.toml" --seed "$seed" --output "model-$name" \
+        ${MODEL:+--model "$MODEL"}
     [ -e "$name.json" ] || perturb evaluate --agent "model-$name" --output "$name.json" \
         --size small --wording "${WORDING:-final}" --tasks 42 --max-new-tokens 64 --batch-size 160
 }
