@@ -55,7 +55,7 @@ def report(
     """Write an HTML report of a built dataset."""
     from perturb.pipeline import report_dataset
 
-    with progress_bar() as progress:
+    with progress_bar("Reading", "rows") as progress:
         hazards = report_dataset(
             folder,
             output,

@@ -1,14 +1,14 @@
 """What an evaluation found, as stored in its JSON file (docs/guides/evaluating.md)."""
 
 import json
-from pathlib import Path
+import os
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
 
-from perturb.pipeline.storage import Location
-from perturb.schemas.errors import UsageError
+from perturb.pipeline.storage import Location, explaining, open_file
+from perturb.schemas.errors import PerturbError, UsageError
 
 FORMAT_VERSION = 1
 Kind = Literal["sandbox", "dataset", "replay", "environment"]
@@ -63,9 +63,10 @@ class Evaluation(Struct, frozen=True, kw_only=True):
 
 def read_evaluation(path: Location) -> Evaluation:
     try:
-        raw = Path(path).read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        with explaining(f"read {path}"), open_file(os.fspath(path)) as file:
+            raw = file.read()
+    except PerturbError as error:
+        raise UsageError(str(error)) from None
     try:
         text = raw.decode(json.detect_encoding(raw))
         evaluation = msgspec.json.decode(text, type=Evaluation)

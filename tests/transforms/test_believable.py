@@ -3,8 +3,9 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
-from perturb.transforms import Skip
+from perturb.transforms import Skip, catalogue
 from tests.dialogues import (
     CANCEL_ORDER,
     GET_ORDER,
@@ -99,6 +100,16 @@ def test_a_twin_differs_by_its_verb_or_an_affix_and_no_rename_adds_a_second_syno
         assert all("customer_id" in name for name in verbs)
         renamed = apply("rename_tools", row).perturbations[-1].claims.renamed
         assert all(verbs[old] <= {*new.split("_")} for old, new in renamed.items())
+
+
+@pytest.mark.parametrize("name", sorted(catalogue()))
+def test_every_transform_has_words_for_an_agent_that_thinks(name):
+    source = order_dialogue()
+    messages = [
+        replace(m, reasoning="I see.") if m.role == "assistant" else m for m in source.messages
+    ]
+    for row in draws_or_none(name, replace(source, messages=tuple(messages)), 9):
+        assert all(m.reasoning for m in row.messages if m.role == "assistant")
 
 
 def test_one_retry_works_beside_a_twin():

@@ -49,7 +49,7 @@ def refusal(
         parts.append(voice.line(_CLOSINGS[move]))
     text = join_sentences(parts, habits(trajectory).language)
     thought = {"label": mention.label} if mention else {}
-    return voice.to_user(text, "answer", f"refuse_{move}", cause, **thought)
+    return voice.to_user(text, "answer", f"refuse_{move}", cause, error=error, **thought)
 
 
 def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | None:

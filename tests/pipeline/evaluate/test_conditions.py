@@ -140,6 +140,12 @@ def test_the_command_writes_results_and_transcripts_and_compares_them(tmp_path):
     assert "--overwrite" in run("evaluate", "--agent", "blind", "--output", oracle, status=2)
 
 
+def test_a_result_is_read_from_wherever_it_was_written():
+    run("evaluate", "--agent", "blind", "--tasks", 1, "--output", url := "memory://runs/a.json")
+    assert read_evaluation(url).agent == "blind"
+    assert "cannot read missing.json" in run("evaluate", "missing.json", status=2)
+
+
 def test_the_command_scores_a_dataset(tmp_path):
     run("build-dataset", "sample", "-o", tmp_path / "d", "--test-size", 0.4, "--alpha", 0.5)
     for agent, expected in (("oracle", 1), ("blind", 0)):
