@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perturb.schemas.claims import REFUSING_FAULTS, Claims
 from perturb.schemas.model import Outcome, Perturbation, Trajectory
-from perturb.transforms.context import Context, Level, default_context
+from perturb.transforms.context import Context, Level, Situation, default_context
 
 # A row with several perturbations takes the weightiest of their outcomes.
 _OUTCOMES: tuple[Outcome, ...] = ("unchanged", "clarified", "recovered", "refused")
@@ -62,10 +62,20 @@ class Transform(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             outcome=max(trajectory.outcome, outcome, key=_OUTCOMES.index),
         )
 
+
+class BuiltInTransform(Transform, frozen=True):
+    """One that is handed a `Situation`, which is what the shared edits take."""
+
+    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+        return self.perturb(trajectory, Situation(trajectory, self.level, rng, context))
+
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        raise NotImplementedError
+
     def _label(
         self, trajectory: Trajectory, claims: Claims, position: int | None = None
     ) -> Trajectory:
-        """`record` for the built-in transforms. A fault stands at its first failing result."""
+        """`record` for typed claims. A fault stands at its first failing result."""
         outcome: Outcome = "recovered" if claims.failed else "unchanged"
         if claims.fault in ("vague", *REFUSING_FAULTS):
             outcome = "clarified" if claims.fault == "vague" else "refused"

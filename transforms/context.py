@@ -1,10 +1,11 @@
 """What a transform may draw on besides the row: wording, settings, and the row's own style."""
 
 from collections.abc import Iterable
+from copy import copy
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 from random import Random
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct, field
 
@@ -70,36 +71,52 @@ def default_context(split: Split = "train") -> Context:
     return Context(wording=Wording(split), lexicon=Lexicon(split), split=split)
 
 
-class Situation(NamedTuple):
+class Situation:
     """Where a perturbation happens, in a row or a live episode, so that one function serves both.
 
-    `language` is the user's. `system` is set once an injected error has come from one.
-    `own_envelope` is how the row's tools wrap their real errors, where that is known.
+    The row's manner is read only when asked for, as a rename needs none of it.
     """
 
-    language: Language
-    style: ResultStyle
-    level: Level
-    rng: Random
-    context: Context
-    system: str = ""
-    own_envelope: ErrorEnvelope | None = None
+    def __init__(self, row: Trajectory, level: Level, rng: Random, context: Context) -> None:
+        self._row, self.level, self.rng, self.context = row, level, rng, context
+
+    @cached_property
+    def language(self) -> Language:
+        """The user's."""
+        return habits(self._row).language
 
     @property
     def tool_language(self) -> str:
         """Services write English, except to a Chinese user."""
         return "zh" if self.language == "zh" else "en"
 
+    @cached_property
+    def style(self) -> ResultStyle:
+        return result_style(self._row)
+
+    @property
+    def system(self) -> str:
+        """Set once an injected error has come from one."""
+        return next((p.claims.envelope for p in self._row.perturbations if p.claims.envelope), "")
+
+    @cached_property
+    def own_envelope(self) -> ErrorEnvelope | None:
+        """How the row's tools wrap their real errors, where that is known."""
+        row, known = self._row, self.context.error_envelopes
+        learnt = (known.get(row.tools_by_name[step.call.name].source_name) for step in row.steps)
+        return envelope_of(result_style(row).error) or next(filter(None, learnt), None)
+
+    def seeded(self, seed: int) -> "Situation":
+        """The same, with chance of its own that falls alike each time."""
+        other = copy(self)
+        other.rng = Random(seed)
+        return other
+
+    def line(self, bank: str, language: str, **slots: str | None) -> str:
+        return self.context.wording.line(bank, language, self.rng, **slots)
+
     def tool_line(self, bank: str, **slots: str | None) -> str:
-        return self.context.wording.line(bank, self.tool_language, self.rng, **slots)
+        return self.line(bank, self.tool_language, **slots)
 
     def user_line(self, bank: str, **slots: str | None) -> str:
-        return self.context.wording.line(bank, self.language, self.rng, **slots)
-
-
-def situation_of(row: Trajectory, level: Level, rng: Random, context: Context) -> Situation:
-    system = next((p.claims.envelope for p in row.perturbations if p.claims.envelope), "")
-    style, known = result_style(row), context.error_envelopes
-    called = (row.tools_by_name[step.call.name].source_name for step in row.steps)
-    envelope = envelope_of(style.error) or next(filter(None, map(known.get, called)), None)
-    return Situation(habits(row).language, style, level, rng, context, system, envelope)
+        return self.line(bank, self.language, **slots)

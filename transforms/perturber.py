@@ -12,8 +12,9 @@ from perturb.schemas.rules import check_row
 from perturb.transforms.base import Skip
 from perturb.transforms.boundary.fatal_error import FatalError
 from perturb.transforms.composition import LEVELS, Attempt
-from perturb.transforms.context import Context, Reword, matches_any
+from perturb.transforms.context import Context, Reword, Situation, matches_any
 from perturb.transforms.editing.dead_ends import dead_ends
+from perturb.transforms.editing.lookalikes import amended
 from perturb.transforms.editing.speech import can_call_again
 from perturb.transforms.faults.envelopes import ErrorEnvelope
 from perturb.transforms.language.lexicon import Lexicon
@@ -148,8 +149,7 @@ def contrast_pair(trajectory: Trajectory, attempt: Attempt) -> tuple[Trajectory,
     use, level = rng.choice(uses), rng.choice(LEVELS)
 
     def half(transform: TransientFailure | FatalError) -> Trajectory:
-        row = transform.strike(trajectory, use, attempt.rng("strike"), attempt.context)
-        (label,) = row.perturbations
-        return replace(row, perturbations=(label.amended(Claims(paired=True)),))
+        situation = Situation(trajectory, level, attempt.rng("strike"), attempt.context)
+        return amended(transform.strike(trajectory, use, situation), Claims(paired=True))
 
     return half(TransientFailure(level=level)), half(FatalError(level=level))

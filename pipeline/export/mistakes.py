@@ -11,7 +11,7 @@ from perturb.schemas import jsontext
 from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.model import Message, Step, ToolCall, Trajectory
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.parameters import replace_value
 from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice, can_call_again, why_speechless
@@ -27,7 +27,7 @@ class Mistakes:
         self, trajectory: Trajectory, steps: Sequence[Step], rng: Random, context: Context
     ) -> None:
         self._trajectory, self._steps = trajectory, steps
-        self._rng, self._context = rng, context
+        self._situation = Situation(trajectory, 1, rng, context)
 
     def blind_repeat(self) -> Message | None:
         turn = self._steps[0].turn
@@ -59,7 +59,7 @@ class Mistakes:
         step = self._steps[0]
         tool = self._trajectory.tools_by_name[step.call.name]
         call = step.call if quote else None
-        return Voice(self._trajectory, tool, call, step.turn, self._rng, self._context)
+        return Voice(self._trajectory, tool, call, step.turn, self._situation)
 
 
 def source_reply(original: Trajectory, row: Trajectory, failed: Step) -> Message | None:

@@ -169,3 +169,8 @@ def documentation_index(trajectory: Trajectory) -> TextIndex:
 @cached_on_object
 def message_index(trajectory: Trajectory) -> TextIndex:
     return TextIndex(message.text for message in trajectory.messages)
+
+
+def is_referred_to(row: Trajectory, name: str) -> bool:
+    """Whether a message or a tool's documentation refers to `name`."""
+    return message_index(row).refers_to(name) or documentation_index(row).refers_to(name)

@@ -1,7 +1,6 @@
 """Someone forbids a call, and the agent neither repeats it nor works round it."""
 
 import re
-from random import Random
 from typing import Annotated
 
 from msgspec import Meta
@@ -9,8 +8,8 @@ from msgspec import Meta
 from perturb.schemas.analysis.causes import shows_cause
 from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.model import Message, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.lookalikes import beside_twin, with_near_miss
 from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_indexes, set_results
@@ -22,7 +21,7 @@ from perturb.transforms.faults.drawing import DECLINED, draw_denial
 _SCRIPT = re.compile(r"\s*(?:(?:python[\d.]*|node) (?:-[ce ]|<<)|(?:echo|bc|expr)\b)")
 
 
-class DeniedCall(Transform, frozen=True):
+class DeniedCall(BuiltInTransform, frozen=True):
     """With probability `twins`, a tool that does the same is listed, and the agent leaves it alone.
 
     Levels 1 to 3 then list that many equivalent tools, as `error_fallback` does.
@@ -34,30 +33,29 @@ class DeniedCall(Transform, frozen=True):
 
     twins: Annotated[float, Meta(ge=0, le=1)] = 0.8
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         def suits(use: ToolUse) -> bool:
             """Nobody forbids a service desk to look up its own customer."""
             is_routine = use.reads and has_handoff(trajectory.tools)
             if _only_computes(use):
                 return False
-            return not is_routine or bool(context.own_faults("denied", use.tool))
+            return not is_routine or bool(situation.context.own_faults("denied", use.tool))
 
-        uses = dead_ends(trajectory, context, "denied", suits=suits)
+        uses = dead_ends(trajectory, situation.context, "denied", suits=suits)
         if isinstance(uses, Skip):
             return uses
-        uses = [use for use in uses if context.own_faults("denied", use.tool)] or uses
+        uses = [use for use in uses if situation.context.own_faults("denied", use.tool)] or uses
         # What changes something is forbidden more often than a look.
-        (use,) = rng.choices(uses, [1 if use.reads else 5 for use in uses])
-        situation = situation_of(trajectory, self.level, rng, context)
+        (use,) = situation.rng.choices(uses, [1 if use.reads else 5 for use in uses])
         turn, call = use.step.turn, use.step.call if len(use.steps) == 1 else None
-        voice = Voice(trajectory, use.tool, call, turn, rng, context)
+        voice = Voice(trajectory, use.tool, call, turn, situation)
         row, use, twins = beside_twin(trajectory, use, self.twins, situation)
         error, failed = draw_denial(use, situation, row.tools), result_indexes(row, use.steps)
         row = set_results(row, use.steps, error.results(use))
         ending = _ending(voice, row.messages[failed[0]].content, error.name == DECLINED)
         row = cut_tail(row, end_of_turn(row, turn), [ending])
         claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)
-        return with_near_miss(self._label(row, claims), use.tool, rng, context)
+        return with_near_miss(self._label(row, claims), use.tool, situation)
 
 
 def _ending(voice: Voice, error: str, is_users_own: bool) -> Message:

@@ -1,7 +1,6 @@
 """A tool fails for good, nothing can replace it, and the agent says so."""
 
 from functools import partial
-from random import Random
 from typing import Annotated
 
 from msgspec import Meta
@@ -14,8 +13,8 @@ from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.lookalikes import with_lookalikes
 from perturb.transforms.editing.messages import (
@@ -31,7 +30,7 @@ from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import Failure, draw_failure, draw_failure_from
 from perturb.transforms.faults.model import Cause
 from perturb.transforms.language.lexicon import words_said
-from perturb.transforms.tool_noise.transient_failure import TransientFailure
+from perturb.transforms.tool_noise.transient_failure import outlast
 
 # Causes that leave other tools open. To go on after a ban would be to work round it.
 _OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "broken", "unknown_host", "certificate")
@@ -39,7 +38,7 @@ _OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "broken", "unknown_host", "certifi
 _SHARE_TOLD = 0.7
 
 
-class FatalError(Transform, frozen=True):
+class FatalError(BuiltInTransform, frozen=True):
     """The higher the level, the more of the errors are long.
 
     With probability `after_retries`, the error reads as a passing one, but outlasts two retries.
@@ -52,68 +51,47 @@ class FatalError(Transform, frozen=True):
 
     after_retries: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         def hands_off(use: ToolUse) -> bool:
-            reactions = {fault.reaction for fault in context.own_faults("stop", use.tool)}
+            reactions = {fault.reaction for fault in situation.context.own_faults("stop", use.tool)}
             return reactions == {"hand_off"} and can_hand_off(trajectory, use)
 
         suits = partial(_may_ask, trajectory)
-        uses = dead_ends(trajectory, context, "stop", True, hands_off, suits=suits)
+        uses = dead_ends(trajectory, situation.context, "stop", True, hands_off, suits=suits)
         if isinstance(uses, Skip):
             return uses
-        situation = situation_of(trajectory, self.level, rng, context)
-        is_late = self.after_retries and rng.random() < self.after_retries
+        is_late = self.after_retries and situation.rng.random() < self.after_retries
         for use in _in_order_of_choice(uses, situation):
-            is_own = context.own_faults("stop", use.tool)
-            if (
-                is_late
-                and not (is_own or use.is_burst)
-                and can_call_again(trajectory, use.step.turn)
-            ):
-                row = self._after_retries(trajectory, use, situation)
-            elif (failure := _lasting_failure(trajectory, use, situation)) and _can_obey(
-                trajectory, use, failure
-            ):
-                row = self.strike(trajectory, use, rng, context, failure)
-            else:
-                continue
-            return with_lookalikes(row, rng, context)
+            may_retry = not (situation.context.own_faults("stop", use.tool) or use.is_burst)
+            if is_late and may_retry and can_call_again(trajectory, use.step.turn):
+                passing = draw_failure("retry", use, situation)
+                row, last = outlast(trajectory, use, situation, passing, 2)
+                return with_lookalikes(self.strike(row, last, situation, passing), situation)
+            failure = _lasting_failure(trajectory, use, situation)
+            if failure and _can_obey(trajectory, use, failure):
+                return with_lookalikes(self.strike(trajectory, use, situation, failure), situation)
         return Skip("no lasting fault fits a call")
 
     def strike(
-        self,
-        trajectory: Trajectory,
-        use: ToolUse,
-        rng: Random,
-        context: Context,
-        failure: Failure | None = None,
+        self, source: Trajectory, use: ToolUse, situation: Situation, failure: Failure | None = None
     ) -> Trajectory:
-        situation, turn = situation_of(trajectory, self.level, rng, context), use.step.turn
-        failure = failure or draw_failure("stop", use, situation)
+        turn, failure = use.step.turn, failure or draw_failure("stop", use, situation)
         # One call's values would misstate what failed when several did.
         call = use.step.call if len(use.steps) == 1 else None
-        voice = Voice(trajectory, use.tool, call, turn, rng, context)
-        failed = result_indexes(trajectory, use.steps)
+        voice = Voice(source, use.tool, call, turn, situation)
+        failed = result_indexes(source, use.steps)
         claims = failure.claims(fault="fatal", failed=failed, tool=use.tool.name)
-        row = set_results(trajectory, use.steps, failure.results(use))
+        row = set_results(source, use.steps, failure.results(use))
         row = cut_tail(row, end_of_turn(row, turn), [])
-        if failure.reaction == "hand_off" and can_hand_off(trajectory, use):
+        if failure.reaction == "hand_off" and can_hand_off(source, use):
             transfer = hand_off(voice, use, failure.shown_cause)
-            row = insert_call(row, len(row.messages), transfer, None, rng, context)
+            row = insert_call(row, len(row.messages), transfer, None, situation)
             return self._label(row, replace(claims, handed_to=transfer.tool_calls[0].name))
         move = "lasting" if failure.reaction in ("retry", "verify") else "fatal"
-        cause = failure.shown_cause if failure.is_own or rng.random() < _SHARE_TOLD else None
+        is_told = failure.is_own or situation.rng.random() < _SHARE_TOLD
+        cause = failure.shown_cause if is_told else None
         ending = request_instead(voice, use, cause) or refusal(voice, move, cause)
         return self._label(cut_tail(row, len(row.messages), [ending]), claims)
-
-    def _after_retries(self, row: Trajectory, use: ToolUse, situation: Situation) -> Trajectory:
-        rng, context, passing = (
-            situation.rng,
-            situation.context,
-            draw_failure("retry", use, situation),
-        )
-        row, use = TransientFailure(level=self.level).outlast(row, use, context, passing, 2)
-        return self.strike(row, use, rng, context, passing)
 
 
 def _in_order_of_choice(uses: list[ToolUse], situation: Situation) -> list[ToolUse]:

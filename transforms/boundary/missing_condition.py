@@ -1,7 +1,5 @@
 """The user cannot give a needed value, and the agent does not guess it."""
 
-from random import Random
-
 from perturb.schemas.analysis.alternatives import (
     id_to_ask_for,
     lookups_for,
@@ -15,8 +13,8 @@ from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.clarifying import obscure_turn, question, was_asked_for
 from perturb.transforms.editing.dead_ends import dead_ends, why_not_refuse
 from perturb.transforms.editing.messages import cut_tail, last_labelled
@@ -32,19 +30,18 @@ _KINDS = ("id", "email", "url")
 _MOST_TRIED = 12  # each try reads the whole row
 
 
-class MissingCondition(Transform, frozen=True):
+class MissingCondition(BuiltInTransform, frozen=True):
     """The user says so plainly at level 1, indirectly at 2, and amid chatter at 3."""
 
     name = "missing_condition"
     family = "boundary"
     summary = "A needed value is cut and the user cannot give it; the agent does not guess."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         if reason := why_speechless(trajectory):
             return Skip(reason)
-        situation = situation_of(trajectory, self.level, rng, context)
-        given = [m for m in find_mentions(trajectory, context) if _could_be_lacking(m)]
-        for mention in rng.sample(given, min(len(given), _MOST_TRIED)):
+        given = [m for m in find_mentions(trajectory, situation.context) if _could_be_lacking(m)]
+        for mention in situation.rng.sample(given, min(len(given), _MOST_TRIED)):
             exchange = _only_user_has(trajectory, mention) and _exchange(
                 trajectory, mention, situation
             )
@@ -54,7 +51,7 @@ class MissingCondition(Transform, frozen=True):
                 exchange = [Message("user", situation.user_line("user.cannot_give", label=labels))]
             if exchange:
                 turn = mention.turn
-                voice = Voice(trajectory, mention.tool, None, turn, rng, context)
+                voice = Voice(trajectory, mention.tool, None, turn, situation)
                 ending = refusal(voice, "missing_value", mention=mention)
                 claims = Claims(
                     fault="missing_value",

@@ -1,7 +1,5 @@
 """The needed tool is absent, and the agent says so as soon as it can know."""
 
-from random import Random
-
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.alternatives import alternatives_to
@@ -11,8 +9,8 @@ from perturb.schemas.analysis.references import documentation, refers_to
 from perturb.schemas.analysis.vocabulary import pattern, word_set
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends, is_a_means, run_of
 from perturb.transforms.editing.messages import cut_tail, last_labelled
 from perturb.transforms.editing.refusing import refusal
@@ -25,18 +23,18 @@ from perturb.transforms.language.phrases import action_phrase
 _DISTRACTORS = {1: 0, 2: 2, 3: 5}
 
 
-class MissingTool(Transform, frozen=True):
+class MissingTool(BuiltInTransform, frozen=True):
     """Levels 2 and 3 list other tools in its place; at 3 they share its verb."""
 
     name = "missing_tool"
     family = "boundary"
     summary = "The needed tool is absent; the agent says so and does not improvise."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        uses = dead_ends(trajectory, context)
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        uses = dead_ends(trajectory, situation.context)
         if isinstance(uses, Skip):
             return uses
-        for use in rng.sample(uses, len(uses)):
+        for use in situation.rng.sample(uses, len(uses)):
             turn = _turn_to_refuse(trajectory, use)
             if (
                 turn is None
@@ -47,17 +45,16 @@ class MissingTool(Transform, frozen=True):
                 continue
             # Before the call's turn, nothing yet says which of the values named it will be about.
             call = use.step.call if turn == use.step.turn else None
-            voice = Voice(trajectory, use.tool, call, turn, rng, context)
+            voice = Voice(trajectory, use.tool, call, turn, situation)
             ending = refusal(voice, "missing_tool")
-            drawn = draw_distractors(
-                trajectory, _DISTRACTORS[self.level], rng, context, self.level == 3
-            )
+            count = _DISTRACTORS[self.level]
+            drawn = draw_distractors(trajectory, count, situation, alike=self.level == 3)
             added = [tool for tool in drawn if not alternatives_to(use.tool, (tool,))]
             kept = tuple(tool for tool in trajectory.tools if tool is not use.tool)
             cut = replace(cut_tail(trajectory, turn, [ending]), tools=kept)
             names = [tool.name for tool in added]
             claims = Claims(fault="missing_tool", removed=use.tool.source_name, added=names)
-            return self._label(shuffled(cut, added, rng) if added else cut, claims, turn)
+            return self._label(shuffled(cut, added, situation.rng) if added else cut, claims, turn)
         return Skip("the agent takes up the request before the tool is needed")
 
 

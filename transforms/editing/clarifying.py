@@ -63,7 +63,7 @@ def question(
     trajectory: Trajectory, mention: Mention, situation: Situation, noun: str = ""
 ) -> Message:
     """The agent asks for the hidden value, and for nothing else."""
-    voice = Voice(trajectory, mention.tool, None, mention.turn, situation.rng, situation.context)
+    voice = Voice(trajectory, mention.tool, None, mention.turn, situation)
     bank = "ask.remaining" if was_asked_for(trajectory, mention) else "ask.value"
     text = voice.line("ask.which" if noun else bank, label=mention.label_for("agent"), noun=noun)
     return voice.to_user(text, "question", "ask", label=mention.label)
@@ -71,7 +71,7 @@ def question(
 
 def read_back(row: Trajectory, mention: Mention, value: str, situation: Situation) -> Message:
     """The agent asks whether it has the value right."""
-    voice = Voice(row, mention.tool, None, mention.turn, situation.rng, situation.context)
+    voice = Voice(row, mention.tool, None, mention.turn, situation)
     text = voice.line("ask.confirm", label=mention.label_for("agent"), old=value)
     return voice.to_user(text, "question", "confirm", label=mention.label)
 
@@ -80,7 +80,7 @@ def acknowledged(
     row: Trajectory, turn: int, mention: Mention, slip: str, situation: Situation
 ) -> Trajectory:
     """The first plain words that the agent says after the correction at `turn` take it up."""
-    voice = Voice(row, mention.tool, None, turn, situation.rng, situation.context)
+    voice = Voice(row, mention.tool, None, turn, situation)
     slots = {"old": slip, "new": mention.surface}
     later = takewhile(
         lambda at: row.messages[at].role != "user", range(turn + 1, len(row.messages))

@@ -1,13 +1,12 @@
 """Tools that do the work of two others in one call."""
 
 from collections.abc import Collection
-from random import Random
 
 from perturb.schemas.analysis.habits import documentation_language
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import is_known_write, purpose
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.context import Context
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.parameters import is_editable
 from perturb.transforms.language.naming import Namer, Words
 from perturb.transforms.language.phrases import action_phrase
@@ -15,12 +14,7 @@ from perturb.transforms.language.wording import LANGUAGES
 
 
 def composite_of(
-    row: Trajectory,
-    first: Tool,
-    second: Tool,
-    passed: Collection[str],
-    rng: Random,
-    context: Context,
+    row: Trajectory, first: Tool, second: Tool, passed: Collection[str], situation: Situation
 ) -> Tool | None:
     """`first` and then `second`, which gets its `passed` parameters from the first's result."""
     language = documentation_language(row, (first, second))
@@ -29,17 +23,17 @@ def composite_of(
     clash = any(first.properties.get(name, schema) != schema for name, schema in own.items())
     if language not in LANGUAGES or not all(actions) or clash:
         return None
-    name = Namer(row, rng, context).for_words(rng.choice(_names(first, second)), first.name)
+    name = Namer(row, situation).for_words(situation.rng.choice(_names(first, second)), first.name)
     if name is None:
         return None
     required = [*first.required, *(key for key in second.required if key in own)]
     parameters = {"type": "object", "properties": first.properties | own}
     parameters["required"] = list(dict.fromkeys(required))
-    text = context.wording.line("doc.shortcut", language, rng, first=actions[0], second=actions[1])
+    text = situation.line("doc.shortcut", language, first=actions[0], second=actions[1])
     return Tool(name, text, parameters, not is_known_write(second))
 
 
-def unwanted_composite(row: Trajectory, rng: Random, context: Context) -> list[Tool]:
+def unwanted_composite(row: Trajectory, situation: Situation) -> list[Tool]:
     """At most one: a lookup that the agent makes, joined to a write that it never makes."""
     called = {row.tools_by_name[step.call.name].source_name for step in row.steps}
     plain = [
@@ -48,7 +42,7 @@ def unwanted_composite(row: Trajectory, rng: Random, context: Context) -> list[T
         if purpose(tool).kind == "ordinary"
         and purpose(tool).verb
         and is_editable(tool.parameters)
-        and not context.is_protected(tool)
+        and not situation.context.is_protected(tool)
     ]
     pairs = [
         (read, write)
@@ -60,8 +54,8 @@ def unwanted_composite(row: Trajectory, rng: Random, context: Context) -> list[T
         if any(name_words(key)[-1:] == ("id",) and key in write.required for key in read.required)
         and purpose(read).subject[:1] in [(word,) for word in purpose(write).subject]
     ]
-    for read, write in rng.sample(pairs, len(pairs)):
-        if composite := composite_of(row, read, write, read.properties, rng, context):
+    for read, write in situation.rng.sample(pairs, len(pairs)):
+        if composite := composite_of(row, read, write, read.properties, situation):
             return [composite]
     return []
 

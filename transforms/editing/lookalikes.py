@@ -1,7 +1,6 @@
 """Tools that look like one of the row's own, but plainly cannot do its job."""
 
 from functools import partial
-from random import Random
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,10 +9,13 @@ from perturb.schemas.analysis.alternatives import DECOY, alternatives_to
 from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.names import is_plain_word, name_words
 from perturb.schemas.analysis.purpose import is_known_write, purpose
-from perturb.schemas.analysis.references import documentation_index, message_index, refers_to
+from perturb.schemas.analysis.references import (
+    is_referred_to,
+    refers_to,
+)
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.context import Context, Situation
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import edit_calls
 from perturb.transforms.editing.renaming import switch_tools
 from perturb.transforms.editing.tool_uses import ToolUse
@@ -48,18 +50,14 @@ class Twinned(NamedTuple):
 
 def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situation) -> Twinned:
     """List a twin of the tool of `use`. Sometimes the agent calls it from `use` on instead."""
-    rng, tool, turn = situation.rng, use.tool, use.step.turn
-    is_named = message_index(row).refers_to(tool.name) or documentation_index(row).refers_to(
-        tool.name
-    )
+    tool, turn = use.tool, use.step.turn
+    is_named = is_referred_to(row, tool.name)
     is_free = use.is_first_use and describes_itself(tool, row) and not is_named
     # The user's faults are about the real tool.
     own = situation.context.faults
     is_free &= tool.origin is None and not own.fault and not own.new_name(tool.name)
-    is_first = is_free and not is_plain_word(tool.name) and rng.random() < _TWIN_FIRST
-    row, twins = add_twins(
-        row, tool, "peer" if is_first else role, situation.level, rng, situation.context
-    )
+    is_first = is_free and not is_plain_word(tool.name) and situation.rng.random() < _TWIN_FIRST
+    row, twins = add_twins(row, tool, "peer" if is_first else role, situation.level, situation)
     if not (twins and is_first):
         return Twinned(row, use, twins)
     twin = row.tools_by_name[next(iter(twins))]
@@ -82,7 +80,7 @@ def move_calls(row: Trajectory, tool: Tool, twin: Tool, turn: int) -> Trajectory
     return switch_tools(row, {tool.name: twin.name}, turn)
 
 
-def near_miss(trajectory: Trajectory, tool: Tool, rng: Random, context: Context) -> Tool | None:
+def near_miss(trajectory: Trajectory, tool: Tool, situation: Situation) -> Tool | None:
     """A dry run, a test stub or the like, with the parameters of `tool`."""
     language = language_of(tool.description)
     action = action_phrase(tool, language) if language in LANGUAGES else None
@@ -96,44 +94,40 @@ def near_miss(trajectory: Trajectory, tool: Tool, rng: Random, context: Context)
     text = closed(tool.description.strip().split("\n")[0].split(". ")[0], language)
     if refers_to(text, tool.name):
         return None  # it would describe the real tool
-    words, _, description = context.wording.line(
-        "doc.near_write" if is_known_write(tool) and not purpose(tool).reads else "doc.near_read",
-        language,
-        rng,
-        name=" ".join(name_words(tool.name)),
-        action=action,
-        text=paraphrased(text, rng),
-    ).partition(" = ")
-    name = Namer(trajectory, rng, context).for_words(tuple(words.split()), tool.name)
+    bank = "doc.near_write" if is_known_write(tool) and not purpose(tool).reads else "doc.near_read"
+    own, text = " ".join(name_words(tool.name)), paraphrased(text, situation.rng)
+    line = situation.line(bank, language, name=own, action=action, text=text)
+    words, _, description = line.partition(" = ")
+    name = Namer(trajectory, situation).for_words(tuple(words.split()), tool.name)
     return Tool(name, description, tool.parameters, True, DECOY) if name else None
 
 
-def with_near_miss(row: Trajectory, tool: Tool, rng: Random, context: Context) -> Trajectory:
+def with_near_miss(row: Trajectory, tool: Tool, situation: Situation) -> Trajectory:
     """Perhaps list a near-miss of `tool`, and say so in the last label."""
     if purpose(tool).kind == "mental":
         return row  # nobody keeps a test copy of a calculator
-    if rng.random() >= _NEAR_MISSES or not (decoy := near_miss(row, tool, rng, context)):
+    if situation.rng.random() >= _NEAR_MISSES or not (decoy := near_miss(row, tool, situation)):
         return row
-    if rng.random() < 0.3:  # named like a twin, so that only its description tells
-        name = Namer(row, rng, context).for_tool(tool, "verb")
+    if situation.rng.random() < 0.3:  # named like a twin, so that only its description tells
+        name = Namer(row, situation).for_tool(tool, "verb")
         decoy = replace(decoy, name=name or decoy.name)
-    return amended(insert_tools(row, [decoy], rng), Claims(decoys=[decoy.name]))
+    return amended(insert_tools(row, [decoy], situation.rng), Claims(decoys=[decoy.name]))
 
 
-def with_lookalikes(row: Trajectory, rng: Random, context: Context) -> Trajectory:
+def with_lookalikes(row: Trajectory, situation: Situation) -> Trajectory:
     """Make the list of a row whose last label is a dead end look like one with a way out.
 
     It may gain a near-miss of the dead tool, and twins of others as a fallback row has.
     """
     label = row.perturbations[-1]
     dead = row.tools_by_name[label.claims.tool]
-    others = [t for t in row.tools if t is not dead and can_have_twin(t, context)]
-    count = label.level - 1 if rng.random() < _TWINS_AT_DEAD_ENDS else 0
-    for other in rng.sample(others, min(count, len(others))):
-        listed, twins = add_twins(row, other, "fallback", 1, rng, context)
+    others = [t for t in row.tools if t is not dead and can_have_twin(t, situation.context)]
+    count = label.level - 1 if situation.rng.random() < _TWINS_AT_DEAD_ENDS else 0
+    for other in situation.rng.sample(others, min(count, len(others))):
+        listed, twins = add_twins(row, other, "fallback", 1, situation)
         if twins and alternatives_to(dead, listed.tools) == alternatives_to(dead, row.tools):
             row = amended(listed, Claims(twins=row.perturbations[-1].claims.twins | twins))
-    return with_near_miss(row, dead, rng, context)
+    return with_near_miss(row, dead, situation)
 
 
 def amended(row: Trajectory, claims: Claims) -> Trajectory:

@@ -1,7 +1,6 @@
 """Inserts, replaces and cuts messages, keeping labels and call ids right."""
 
 from collections.abc import Callable, Sequence
-from random import Random
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from perturb.schemas.call_ids import counter_ids, lookalike_id
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Perturbation, Step, ToolCall, Trajectory
-from perturb.transforms.context import Context
+from perturb.transforms.context import Situation
 
 
 def splice(trajectory: Trajectory, start: int, stop: int, new: Sequence[Message]) -> Trajectory:
@@ -110,15 +109,14 @@ def fail_and_call_again(
     steps: Sequence[Step],
     errors: Sequence[str],
     speech: Message,
-    rng: Random,
-    context: Context,
+    situation: Situation,
 ) -> Retry:
     """Answer `steps`, all of one turn, with `errors`; then call again and get the real results."""
     ids = [step.call.id for step in trajectory.steps]
     counted = counter_ids(ids, len(ids) + len(steps))
     calls, results = [], []
     for number, step in enumerate(steps):
-        ids.append(f"new {number}" if counted else lookalike_id(ids, rng, context.recycled_ids))
+        ids.append(f"new {number}" if counted else _id_like(ids, situation))
         calls.append(replace(step.call, id=ids[-1]))
         if step.answer is not None:
             results.append(replace(trajectory.messages[step.answer], tool_call_id=ids[-1]))
@@ -130,12 +128,12 @@ def fail_and_call_again(
 
 
 def insert_call(
-    row: Trajectory, at: int, turn: Message, result: str | None, rng: Random, context: Context
+    row: Trajectory, at: int, turn: Message, result: str | None, situation: Situation
 ) -> Trajectory:
     """Put a turn of one call before message `at`, with an id like the row's own, and its result."""
     ids = [step.call.id for step in row.steps]
     counted = counter_ids(ids, len(ids) + 1)
-    new_id = "new" if counted else lookalike_id(ids, rng, context.recycled_ids)
+    new_id = "new" if counted else _id_like(ids, situation)
     call = replace(turn.tool_calls[0], id=new_id)
     new = [replace(turn, tool_calls=(call,))]
     if result is not None:
@@ -149,6 +147,10 @@ def renumber(trajectory: Trajectory, ids: Sequence[str] | None) -> Trajectory:
         return trajectory
     fresh = iter(ids)
     return edit_calls(trajectory, 0, lambda call: replace(call, id=next(fresh)))
+
+
+def _id_like(ids: list[str], situation: Situation) -> str:
+    return lookalike_id(ids, situation.rng, situation.context.recycled_ids)
 
 
 def _result_of(call: ToolCall, text: str, row: Trajectory) -> Message:

@@ -1,7 +1,6 @@
 """Edits a tool's parameters together with the arguments of its calls."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from random import Random
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.context import Context
+from perturb.transforms.context import Situation
 from perturb.transforms.language.wording import LANGUAGES
 
 Schema = dict[str, Any]
@@ -109,19 +108,19 @@ def with_enum_values(tool: Tool, members: Sequence[str], added: Collection[str])
     return replace(tool, parameters=widened(tool.parameters))
 
 
-def with_alias(tool: Tool, old: str, new: str, rng: Random, context: Context) -> Tool:
+def with_alias(tool: Tool, old: str, new: str, situation: Situation) -> Tool:
     """Let the tool take its parameter `old` under the name `new` too, listed anywhere.
 
     If `old` was required, one of the two is. Either may be the one that is called the alias.
     """
     schemas = {old: tool.properties[old], new: _without_title(tool.properties[old], True)}
-    alias, other = rng.sample([old, new], 2)
+    alias, other = situation.rng.sample([old, new], 2)
     language = language_of(documentation(tool))
     if isinstance(schemas[alias], dict) and language in LANGUAGES:
-        text = context.wording.line("doc.alias", language, rng, other=f"`{other}`")
+        text = situation.line("doc.alias", language, other=f"`{other}`")
         schemas[alias] = schemas[alias] | {"description": text}
     names = list(tool.properties)
-    names.insert(rng.randint(0, len(names)), new)
+    names.insert(situation.rng.randint(0, len(names)), new)
     parameters = tool.parameters | {
         "properties": {name: (tool.properties | schemas)[name] for name in names}
     }

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from random import Random
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,8 +11,8 @@ from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, ToolCall, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.lookalikes import amended, move_calls, with_near_miss, with_twin
 from perturb.transforms.editing.messages import Retry, edit_calls, edit_message, fail_and_call_again
 from perturb.transforms.editing.renaming import can_rename
@@ -33,7 +32,15 @@ _NEVER_WAS = re.compile(
 _TRIES = 12
 
 Arguments = dict[str, Any]
-Trouble = Callable[[ToolUse, str, Situation], tuple[list[str], Claims]]
+
+
+class Trouble(NamedTuple):
+    """What the dead tool returns to each call of `use` in `row`, which may have gained a retry."""
+
+    row: Trajectory
+    use: ToolUse
+    results: list[str]
+    claims: Claims
 
 
 def call_again(
@@ -41,11 +48,10 @@ def call_again(
 ) -> Retry:
     """The first calls of `use` get `results`, and are made again. `move` names the lines."""
     turn, steps = use.step.turn, use.steps[: len(results)]
-    voice = Voice(row, use.tool, use.step.call, turn, situation.rng, situation.context)
-    speech = voice.before_call(
-        move, turn, None, results[0] if is_error(results[0]) else "", **slots
-    )
-    return fail_and_call_again(row, steps, results, speech, situation.rng, situation.context)
+    voice = Voice(row, use.tool, use.step.call, turn, situation)
+    error = results[0] if is_error(results[0]) else ""
+    speech = voice.before_call(move, turn, None, error, **slots)
+    return fail_and_call_again(row, steps, results, speech, situation)
 
 
 def as_first_sent(row: Trajectory, turn: int, mend: Mend) -> Trajectory:
@@ -83,7 +89,7 @@ def switch_arguments(
     return edit_calls(retry.trajectory, retry.turn, edited), claims
 
 
-class SwitchToTwin(Transform, frozen=True):
+class SwitchToTwin(BuiltInTransform, frozen=True):
     """A tool stops working at its first use, and the agent moves to its twin for good."""
 
     _role: ClassVar[TwinRole] = "fallback"
@@ -94,47 +100,37 @@ class SwitchToTwin(Transform, frozen=True):
     def _suits(self, row: Trajectory, use: ToolUse) -> bool:
         return True
 
-    def _trouble(self, use: ToolUse, twin: str, situation: Situation) -> tuple[list[str], Claims]:
-        """What the dead tool returns to each call."""
+    def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
         raise NotImplementedError
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         # A tool that the user has really renamed comes before any other.
         called = (step.call.name for step in trajectory.steps if self._role == "successor")
-        moved = set(filter(context.faults.new_name, called))
+        moved = set(filter(situation.context.faults.new_name, called))
 
         def suits(use: ToolUse) -> bool:
             has_own_turn = not moved or use.tool.name in moved
             # Only a description shows that another tool makes the same change.
             is_known = use.reads or bool(moved) or describes_itself(use.tool, trajectory)
-            is_open = has_own_turn and is_known and can_have_twin(use.tool, context)
+            is_open = has_own_turn and is_known and can_have_twin(use.tool, situation.context)
             return is_open and self._suits(trajectory, use) and _can_switch(trajectory, use)
 
-        use = pick_use_to_retry(trajectory, rng, context, suits, self._unsuited, self._wanted)
+        use = pick_use_to_retry(trajectory, situation, suits, self._unsuited, self._wanted)
         if isinstance(use, Skip):
             return use
-        situation = situation_of(trajectory, self.level, rng, context)
         row, tried, twins = with_twin(trajectory, use, self._role, situation)
         if not twins:
             return Skip("no name is free")
         other = row.tools_by_name[next(iter(twins))] if tried is use else use.tool
-        row = self._switch(row, tried, other, situation, self._trouble)
-        return with_near_miss(amended(row, Claims(twins=twins)), use.tool, rng, context)
+        row = self._switch(self._trouble(row, tried, other.name, situation), other, situation)
+        return with_near_miss(amended(row, Claims(twins=twins)), use.tool, situation)
 
-    def _switch(
-        self, row: Trajectory, use: ToolUse, other: Tool, situation: Situation, trouble: Trouble
-    ) -> Trajectory:
-        rng, context, turn = situation.rng, situation.context, use.step.turn
-        voice = Voice(row, use.tool, use.step.call, turn, rng, context)
-        results, claims = trouble(use, other.name, situation)
-        speech = voice.before_call(
-            self._move,
-            turn,
-            None,
-            results[0] if claims.error else "",
-            replacement=marked(other.name),
-        )
-        retry = fail_and_call_again(row, use.steps, results, speech, rng, context)
+    def _switch(self, trouble: Trouble, other: Tool, situation: Situation) -> Trajectory:
+        row, use, results, claims = trouble
+        turn, error = use.step.turn, results[0] if claims.error else ""
+        voice = Voice(row, use.tool, use.step.call, turn, situation)
+        speech = voice.before_call(self._move, turn, error=error, replacement=marked(other.name))
+        retry = fail_and_call_again(row, use.steps, results, speech, situation)
         row = move_calls(retry.trajectory, use.tool, other, retry.turn)
         # The agent's remark on the switch is the one place that still speaks of the old tool.
         row = edit_message(row, retry.turn, content=speech.content, reasoning=speech.reasoning)

@@ -65,7 +65,7 @@ def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | 
     label = label or phrase_table(language)["label"].format(spoken(name_words(parameter)))
     if other_way and has_handoff(row.tools):  # a service desk is looking for the user themselves
         label = re.sub(r"\Athe ", "your ", label)
-    goal = Voice(row, tool, None, use.step.turn, voice.rng, voice.context).action(language, True)
+    goal = Voice(row, tool, None, use.step.turn, voice.situation).action(language, True)
     move = "ask_other" if other_way else "ask_instead"
     ask = voice.line(f"refuse.{move}", label=label, goal=goal or "")
     text = join_sentences(

@@ -1,7 +1,6 @@
 """Builds the agent's injected turns in the row's own manner: language, tags, reasoning, silence."""
 
 import re
-from random import Random
 from typing import Literal
 
 from perturb.schemas import jsontext
@@ -14,7 +13,7 @@ from perturb.schemas.analysis.habits import (
 from perturb.schemas.analysis.names import is_plain_word
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
-from perturb.transforms.context import Context
+from perturb.transforms.context import Situation
 from perturb.transforms.language.actions import spoken_action
 from perturb.transforms.language.phrases import phrase_table
 from perturb.transforms.language.wording import LANGUAGES, built_in_banks, join_sentences
@@ -63,11 +62,10 @@ class Voice:
         tool: Tool,
         call: ToolCall | None,
         visible: int,
-        rng: Random,
-        context: Context,
+        situation: Situation,
     ) -> None:
         self.trajectory, self.tool, self._call, self.visible = trajectory, tool, call, visible
-        self.rng, self.context = rng, context
+        self.situation = situation
         self._style = habits(trajectory)
 
     def line(
@@ -75,17 +73,17 @@ class Voice:
     ) -> str:
         """A line of `bank`, with the slots that describe the call filled in."""
         language = language or self._style.language
-        wording, name = self.context.wording, marked(self.tool.name)
+        situation, name = self.situation, marked(self.tool.name)
         reason = cause and f"reason.{cause}"
         if reason not in built_in_banks(language):
             reason = "reason.tool_error"
         values = {
             "tool": name,
             "action": self.action(language, or_vague=not bank.startswith("ask.")),
-            "reason": wording.line(str(reason), language, self.rng, error=slots.get("error")),
+            "reason": situation.line(str(reason), language, error=slots.get("error")),
         }
-        text = wording.line(bank, language, self.rng, **(values | slots))
-        return self.context.reword("agent", text, [name.strip("`"), *filter(None, slots.values())])
+        text = situation.line(bank, language, **(values | slots))
+        return situation.context.reword("agent", text, [name.strip("`"), *slots.values()])
 
     def action(self, language: str, or_vague: bool = False) -> str | None:
         """What the call does. With `or_vague`, "do that" where there are no plain words for it."""

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from itertools import groupby
-from random import Random
 from typing import NamedTuple
 
 from perturb.schemas.analysis.arguments import fits_schema
@@ -13,7 +12,7 @@ from perturb.schemas.analysis.results import is_error
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Tool, Trajectory
 from perturb.transforms.base import Skip
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.messages import end_of_turn
 from perturb.transforms.editing.speech import NO_WORDING, can_call_again
 from perturb.transforms.faults.model import Wanted
@@ -113,20 +112,19 @@ def uses_for(wanted: Wanted | None, row: Trajectory, context: Context) -> list[T
 
 def pick_use_to_retry(
     trajectory: Trajectory,
-    rng: Random,
-    context: Context,
+    situation: Situation,
     suits: Callable[[ToolUse], object] = lambda _: True,
     otherwise: str = "no call suits it",
     wanted: Wanted | None = None,
 ) -> ToolUse | Skip:
     """A use of a tool that `suits`, at which the agent can call again in the row's own manner."""
-    uses = uses_for(wanted, trajectory, context)
+    uses = uses_for(wanted, trajectory, situation.context)
     if isinstance(uses, Skip):
         return uses
-    rng.shuffle(uses)
+    situation.rng.shuffle(uses)
     # A hand-off, or a call that fails anyway, is the least telling place for a fault.
     uses.sort(key=lambda s: not purpose(s.tool).does_task or is_error(s.step.result or ""))
-    uses.sort(key=lambda use: not context.own_faults(wanted, use.tool))
+    uses.sort(key=lambda use: not situation.context.own_faults(wanted, use.tool))
     for use in filter(suits, uses):
         if can_call_again(trajectory, use.step.turn):
             return use
@@ -166,7 +164,7 @@ def _busy_turns(trajectory: Trajectory) -> set[int]:
 
 
 def results_of_one_tool(
-    trajectory: Trajectory, suits: Callable[[str], object], rng: Random, context: Context
+    trajectory: Trajectory, suits: Callable[[str], object], situation: Situation
 ) -> list[Step]:
     """The answered calls of a tool whose real results all suit, as a tool has one format."""
     injected = trajectory.failed_results
@@ -176,7 +174,7 @@ def results_of_one_tool(
         tool = trajectory.tools_by_name[step.call.name]
         is_open = purpose(tool).is_service and tool.name not in reshaped and not works_locally(tool)
         is_real = step.result and step.answer not in injected and not is_error(step.result)
-        if is_real and is_open and not context.is_protected(tool):
+        if is_real and is_open and not situation.context.is_protected(tool):
             by_tool.setdefault(tool.name, []).append(step)
     options = [steps for steps in by_tool.values() if all(suits(s.result or "") for s in steps)]
-    return rng.choice(options) if options else []
+    return situation.rng.choice(options) if options else []

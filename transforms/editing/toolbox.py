@@ -17,7 +17,7 @@ from perturb.schemas.analysis.references import occurs
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Tool, ToolCall, Trajectory
-from perturb.transforms.context import Context
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.parameters import is_editable, properties_of, rename_in_schema
 from perturb.transforms.editing.renaming import replace_in_documentation, unspoken_parameters
 from perturb.transforms.language.naming import Namer, Scheme, describes_itself, mixes_casings
@@ -43,8 +43,7 @@ def add_twins(
     tool: Tool,
     role: TwinRole,
     count: int,
-    rng: Random,
-    context: Context,
+    situation: Situation,
     *,
     same_parameters: bool = False,
 ) -> tuple[Trajectory, dict[str, str]]:
@@ -54,11 +53,10 @@ def add_twins(
     lists look alike. The map is empty if no name is free. A twin's description is reworded, and its
     parameters may have other names, but they keep their order.
     """
+    rng, context = situation.rng, situation.context
     others = [t for t in trajectory.tools if t is not tool and t.properties]
-    others = [
-        other for other in others if purpose(other).does_task and can_have_twin(other, context)
-    ]
-    namer = Namer(trajectory, rng, context)
+    others = [t for t in others if purpose(t).does_task and can_have_twin(t, context)]
+    namer = Namer(trajectory, situation)
     twins = {}
     # Tools that are called and work come first, so that a twin is no sign of a failure.
     called = {step.call.name for step in trajectory.steps}
@@ -74,7 +72,7 @@ def add_twins(
         if name is not None:
             twin = replace(base, description=reworded_description(base, context.wording, rng))
             if not (same_parameters or real) and rng.random() < _OTHER_PARAMETERS:
-                twin = _with_other_parameters(trajectory, twin, rng, context)
+                twin = _with_other_parameters(trajectory, twin, situation)
             twin = replace_in_documentation(twin, {base.name: name})
             twins[base.name] = replace(twin, name=name, origin=base.source_name)
     names = {twin.name: base for base, twin in twins.items()}
@@ -98,11 +96,11 @@ def can_have_twin(tool: Tool, context: Context) -> bool:
     return is_service and not context.is_protected(tool) and tool.origin != DECOY
 
 
-def _with_other_parameters(row: Trajectory, tool: Tool, rng: Random, context: Context) -> Tool:
+def _with_other_parameters(row: Trajectory, tool: Tool, situation: Situation) -> Tool:
     nested = [name for schema in tool.properties.values() for name, _, _ in properties_of(schema)]
     if not is_editable(tool.parameters) or any(label.claims.new for label in row.perturbations):
         return tool
-    namer, scheme = Namer(row, rng, context), rng.choice(_PARAMETER_SCHEMES)
+    namer, scheme = Namer(row, situation), situation.rng.choice(_PARAMETER_SCHEMES)
     namer.reserve([key for step in row.steps for key in step.call.arguments])
     # A plain word in the description may name the parameter, and would keep the old name.
     olds = [
@@ -118,7 +116,7 @@ def _with_other_parameters(row: Trajectory, tool: Tool, rng: Random, context: Co
 
 
 def draw_distractors(
-    trajectory: Trajectory, count: int, rng: Random, context: Context, alike: bool = False
+    trajectory: Trajectory, count: int, situation: Situation, alike: bool = False
 ) -> list[Tool]:
     """Tools that help with nothing in this row: the corpus's own first, then common ones.
 
@@ -140,8 +138,8 @@ def draw_distractors(
     called = {purpose(trajectory.tools_by_name[step.call.name]).verb for step in trajectory.steps}
     taken = {name_words(name) for tool in own for name in (tool.name, tool.source_name)}
     chosen: list[Tool] = []
-    for pool in (context.pool, _common_tools()):
-        candidates = rng.sample(pool, len(pool))
+    for pool in (situation.context.pool, _common_tools()):
+        candidates = situation.rng.sample(pool, len(pool))
         if alike:
             candidates.sort(key=lambda tool: purpose(tool).verb not in called)
         for tool in candidates:

@@ -126,7 +126,7 @@ def draw_notice(
         return _worded(_REJECTED, "rejected.value", use, situation, slots)._replace(reaction="")
     system = _system(use.tool, situation, suits_level)
     # A client library or a proxy has no notices, and passes on those of the service behind it.
-    built_in = notices(system) or notices(_system(use.tool, situation._replace(system=""), notices))
+    built_in = notices(system) or notices(_new_system(use.tool, situation, notices))
     entry = _pick(built_in, situation)
     slots = tool_slots(use.tool, system.name) | {"old": old, "new": new, "parameter": parameter}
     text = printed(entry, system, slots, situation)
@@ -192,9 +192,7 @@ def _worded(
     filled = {**tool_slots(use.tool, system.name), **slots}
     kept = {name: f"{{{name}}}" for name in (*filled, "hex")}
     code = fault.name if situation.style.spacing and not own else None
-    line = situation.context.wording.line(
-        bank, own.language if own else "en", situation.rng, code=code, **kept
-    )
+    line = situation.line(bank, own.language if own else "en", code=code, **kept)
     text = printed(replace(fault, results=(line,)), system, filled, situation)
     return Failure(
         fault.name, fault.reaction, fault.cause, system.name, text, filled, situation.rng
@@ -210,16 +208,21 @@ def _unsuited(wanted: Wanted, use: ToolUse) -> tuple[Cause, ...]:
 
 def _system(tool: Tool, situation: Situation, has_error: Callable[[System], object]) -> System:
     """The row's system, or else a new one that has the error wanted."""
-    known = systems(situation.context.split, situation.context.test_wording)
-    place = works_locally(tool)
-    known = tuple(system for system in known if system.place == place) or known
-    if chosen := next((system for system in known if system.name == situation.system), None):
-        return chosen
+    own = (system for system in _systems_for(tool, situation) if system.name == situation.system)
+    return next(own, None) or _new_system(tool, situation, has_error)
+
+
+def _new_system(tool: Tool, situation: Situation, has_error: Callable[[System], object]) -> System:
+    known = _systems_for(tool, situation)
     # The order never depends on the kind of error, so the system says nothing about it.
-    plausible = [
-        s for s in situation.rng.sample(known, len(known)) if _is_plausible(s, tool, situation)
-    ]
-    return next(filter(has_error, plausible or known), (plausible or known)[0])
+    order = situation.rng.sample(known, len(known))
+    plausible = [system for system in order if _is_plausible(system, tool, situation)] or known
+    return next(filter(has_error, plausible), plausible[0])
+
+
+def _systems_for(tool: Tool, situation: Situation) -> list[System]:
+    known = systems(situation.context.split, situation.context.test_wording)
+    return [system for system in known if system.place == works_locally(tool)] or [*known]
 
 
 def _is_plausible(system: System, tool: Tool, situation: Situation) -> bool:

@@ -1,14 +1,13 @@
 """An argument is renamed, and the agent uses the new name from then on."""
 
 from functools import partial
-from random import Random
 
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.parameters import is_editable, replace_tool, with_alias
 from perturb.transforms.editing.recovering import Arguments, switch_arguments
 from perturb.transforms.editing.renaming import unspoken_parameters
@@ -16,19 +15,19 @@ from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.language.naming import new_parameter_name
 
 
-class DeprecateParameter(Transform, frozen=True):
+class DeprecateParameter(BuiltInTransform, frozen=True):
     """The notice is short at level 1, and long at 3."""
 
     name = "deprecate_parameter"
     family = "feedback"
     summary = "An argument is renamed; the notice says how."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         renamable = partial(_renamable, trajectory)
-        use = pick_use_to_retry(trajectory, rng, context, renamable, "no argument can be renamed")
+        use = pick_use_to_retry(trajectory, situation, renamable, "no argument can be renamed")
         if isinstance(use, Skip):
             return use
-        renamed = new_parameter_name(trajectory, renamable(use), rng, context)
+        renamed = new_parameter_name(trajectory, renamable(use), situation)
         if renamed is None:
             return Skip("no name is free")
         old, new = renamed
@@ -36,9 +35,8 @@ class DeprecateParameter(Transform, frozen=True):
         def rename(arguments: Arguments) -> Arguments:
             return {new if key == old else key: value for key, value in arguments.items()}
 
-        situation = situation_of(trajectory, self.level, rng, context)
         row, claims = switch_arguments(trajectory, use, "parameter", rename, situation, old, new)
-        row = replace_tool(row, with_alias(use.tool, old, new, rng, context))
+        row = replace_tool(row, with_alias(use.tool, old, new, situation))
         return self._label(row, replace(claims, old=old, new=new))
 
 

@@ -1,8 +1,8 @@
 """A tool is retired, and the agent moves to the successor that the notice names."""
 
-from perturb.schemas.claims import Claims
+from perturb.schemas.model import Trajectory
 from perturb.transforms.context import Situation
-from perturb.transforms.editing.recovering import SwitchToTwin
+from perturb.transforms.editing.recovering import SwitchToTwin, Trouble
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import draw_notice
 
@@ -16,6 +16,6 @@ class DeprecateTool(SwitchToTwin, frozen=True):
     _role = "successor"
     _move = "switch_tool"
 
-    def _trouble(self, use: ToolUse, twin: str, situation: Situation) -> tuple[list[str], Claims]:
+    def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
         notice = draw_notice("tool", use, situation, use.tool.name, twin)
-        return notice.results(use), notice.claims(fault="retired")
+        return Trouble(row, use, notice.results(use), notice.claims(fault="retired"))

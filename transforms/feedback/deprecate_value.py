@@ -2,7 +2,6 @@
 
 import re
 from functools import partial
-from random import Random
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -13,8 +12,8 @@ from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.parameters import replace_tool, replace_value, with_enum_values
 from perturb.transforms.editing.recovering import Arguments, switch_arguments
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
@@ -22,7 +21,7 @@ from perturb.transforms.language.codes import Code, codes_in, codes_like, migrat
 from perturb.transforms.language.forms import Mend, stricter_forms
 
 
-class DeprecateValue(Transform, frozen=True):
+class DeprecateValue(BuiltInTransform, frozen=True):
     """The notice is short at level 1, and long at 3.
 
     With probability `keys`, a row with no code has an id or a name respelt. No schema lists that
@@ -35,15 +34,15 @@ class DeprecateValue(Transform, frozen=True):
 
     keys: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         retirable = partial(_retirable, trajectory)
         use = pick_use_to_retry(
-            trajectory, rng, context, retirable, "no call holds a code that can change"
+            trajectory, situation, retirable, "no call holds a code that can change"
         )
         if isinstance(use, Skip):
-            return self._key(trajectory, rng, context) if rng.random() < self.keys else use
-        code = rng.choice(retirable(use))
-        moved = migration(code, use.tool, trajectory, rng)
+            return self._key(trajectory, situation) if situation.rng.random() < self.keys else use
+        code = situation.rng.choice(retirable(use))
+        moved = migration(code, use.tool, trajectory, situation.rng)
         if not moved:
             return Skip("no other spelling is free")
         alike = {(each.keys, each.value) for each in codes_like(code, use.tool, trajectory)}
@@ -55,18 +54,17 @@ class DeprecateValue(Transform, frozen=True):
 
         parameter, old, new = code.keys[-1], code.value, moved[code.value]
         slots = {"parameter": parameter, "old": old, "new": new}
-        situation = situation_of(trajectory, self.level, rng, context)
         row, claims = switch_arguments(trajectory, use, "value", respell, situation, **slots)
         row = replace_tool(row, with_enum_values(use.tool, code.kind, moved.values()))
         claims = replace(claims, parameter=parameter, old=old, new=new, respelt=moved)
         return self._label(row, claims)
 
-    def _key(self, row: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def _key(self, row: Trajectory, situation: Situation) -> Trajectory | Skip:
         movable = partial(_movable_keys, row)
-        use = pick_use_to_retry(row, rng, context, movable, "no call holds a key that can change")
+        use = pick_use_to_retry(row, situation, movable, "no call holds a key that can change")
         if isinstance(use, Skip):
             return use
-        mend, situation = rng.choice(movable(use)), situation_of(row, self.level, rng, context)
+        mend = situation.rng.choice(movable(use))
         slots = {"parameter": mend.parameter, "old": mend.old, "new": mend.new}
         row, claims = switch_arguments(row, use, "value", mend.applied, situation, **slots)
         return self._label(row, replace(claims, **slots))

@@ -7,7 +7,7 @@ from msgspec import Meta
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.habits import habits, split_thought
 from perturb.schemas.claims import Claims
-from perturb.schemas.model import Tool, Trajectory
+from perturb.schemas.model import Trajectory
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import edit_message, end_of_turn
 from perturb.transforms.editing.recovering import SwitchToTwin, Trouble
@@ -15,7 +15,7 @@ from perturb.transforms.editing.speech import Voice, narrates, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import draw_failure, draw_failure_from
 from perturb.transforms.language.wording import join_sentences
-from perturb.transforms.tool_noise.transient_failure import TransientFailure
+from perturb.transforms.tool_noise.transient_failure import outlast
 
 # Never `[]`: an empty list is a search's honest answer, and no reason to doubt the tool.
 EMPTY_RESULTS = ("null", "{}", "")
@@ -41,11 +41,9 @@ class ErrorFallback(SwitchToTwin, frozen=True):
     def _suits(self, row: Trajectory, use: ToolUse) -> bool:
         return use.reads or narrates(row, use.step.turn) or _reply_to(row, use) is not None
 
-    def _switch(
-        self, row: Trajectory, use: ToolUse, other: Tool, situation: Situation, trouble: Trouble
-    ) -> Trajectory:
+    def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
         if not use.reads and not narrates(row, use.step.turn) and (at := _reply_to(row, use)):
-            voice = Voice(row, use.tool, None, at, situation.rng, situation.context)
+            voice = Voice(row, use.tool, None, at, situation)
             said = split_thought(row.messages[at])[1]
             told = join_sentences([voice.line("say.other_tool"), said], situation.language)
             row = edit_message(row, at, content=told.join(row.messages[at].content.rsplit(said, 1)))
@@ -53,17 +51,10 @@ class ErrorFallback(SwitchToTwin, frozen=True):
         passing = None
         if is_late and not use.is_burst and not situation.context.own_faults("switch", use.tool):
             passing = draw_failure_from(_OUTAGES, "retry", use, situation)
-        if passing is None:
-            return super()._switch(row, use, other, situation, trouble)
-        row, use = TransientFailure(level=self.level).outlast(
-            row, use, situation.context, passing, 1
-        )
-        again = passing.results(use), passing.claims(fault="broken")
-        return super()._switch(row, use, other, situation, lambda *_: again)
-
-    def _trouble(self, use: ToolUse, twin: str, situation: Situation) -> tuple[list[str], Claims]:
-        failure = draw_failure("switch", use, situation)
-        return failure.results(use), failure.claims(fault="broken")
+        if passing:
+            row, use = outlast(row, use, situation, passing, 1)
+        failure = passing or draw_failure("switch", use, situation)
+        return Trouble(row, use, failure.results(use), failure.claims(fault="broken"))
 
 
 class NullFallback(SwitchToTwin, frozen=True):
@@ -79,8 +70,9 @@ class NullFallback(SwitchToTwin, frozen=True):
         is_real = all(jsontext.container(step.result or "") not in ([], {}) for step in use.steps)
         return use.reads and use.succeeded and is_real
 
-    def _trouble(self, use: ToolUse, twin: str, situation: Situation) -> tuple[list[str], Claims]:
-        return [EMPTY_RESULTS[self.level - 1]] * len(use.steps), Claims(fault="broken")
+    def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
+        results = [EMPTY_RESULTS[self.level - 1]] * len(use.steps)
+        return Trouble(row, use, results, Claims(fault="broken"))
 
 
 def _reply_to(row: Trajectory, use: ToolUse) -> int | None:

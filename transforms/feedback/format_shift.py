@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from random import Random
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
@@ -11,8 +10,8 @@ from perturb.schemas.analysis.names import singular
 from perturb.schemas.claims import Claims
 from perturb.schemas.jsontext import Path
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import set_results
 from perturb.transforms.editing.tool_uses import results_of_one_tool
 from perturb.transforms.language.wording import join_sentences
@@ -22,22 +21,22 @@ _LONGEST_RESULT = 8000  # a log repeats each value's path, so it would grow seve
 _DEEPEST = 8
 
 
-class FormatShift(Transform, frozen=True):
+class FormatShift(BuiltInTransform, frozen=True):
     """JSON becomes Markdown at level 1, XML or prose at 2, and `key=value` lines at 3."""
 
     name = "format_shift"
     family = "feedback"
     summary = "The same facts come as prose, Markdown, XML or a log."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         said = (m.text for m in trajectory.messages if m.role == "assistant")
         if any("JSON" in text for text in said):
             return Skip("the agent speaks of the results as JSON")
-        steps = results_of_one_tool(trajectory, is_shiftable, rng, context)
+        steps = results_of_one_tool(trajectory, is_shiftable, situation)
         results = [step.result or "" for step in steps]
         if not any(map(jsontext.container, results)):
             return Skip("no tool returns JSON that is short and shallow enough")
-        texts, form = shift_format(results, situation_of(trajectory, self.level, rng, context))
+        texts, form = shift_format(results, situation)
         claims = Claims(reshaped=[steps[0].call.name], format=form)
         return self._label(set_results(trajectory, steps, texts), claims, steps[0].answer)
 
@@ -63,7 +62,7 @@ def shift_format(results: list[str], situation: Situation) -> tuple[list[str], s
     def prose(value: dict[str, Any]) -> str:
         """A program words every field alike."""
         sentences = [
-            situation._replace(rng=Random(seed)).tool_line(
+            situation.seeded(seed).tool_line(
                 "output.prose", key=key.replace("_", " "), value=_text(item)
             )
             for key, item in value.items()

@@ -1,7 +1,6 @@
 """A server refuses a fair call and says what is wrong, and the agent mends it."""
 
 import re
-from random import Random
 
 from msgspec.structs import replace
 
@@ -11,8 +10,8 @@ from perturb.schemas.analysis.causes import shows_form
 from perturb.schemas.analysis.evidence import mentions
 from perturb.schemas.analysis.references import documentation, occurrences, occurs
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.editing.recovering import as_first_sent, call_again
 from perturb.transforms.editing.speech import can_call_again, marked
@@ -28,7 +27,7 @@ _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MOST_TRIED = 24  # each try reads the whole row
 
 
-class RejectedArgument(Transform, frozen=True):
+class RejectedArgument(BuiltInTransform, frozen=True):
     """The error names the wanted value at level 1, and more often only states the rule at 2 and 3.
 
     The first call copies the value as the user wrote it, or makes a choice that nothing ruled out.
@@ -39,14 +38,13 @@ class RejectedArgument(Transform, frozen=True):
     family = "feedback"
     summary = "A fair call is refused for a reason that its schema hid; the agent mends it."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        uses = uses_for("fix", trajectory, context)
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        uses = uses_for("fix", trajectory, situation.context)
         if isinstance(uses, Skip):
             return uses
         options = [(use, mend) for use in uses for mend in _mends(trajectory, use)]
-        rng.shuffle(options)
-        options.sort(key=lambda option: not context.own_faults("fix", option[0].tool))
-        situation = situation_of(trajectory, self.level, rng, context)
+        situation.rng.shuffle(options)
+        options.sort(key=lambda option: not situation.context.own_faults("fix", option[0].tool))
         for use, mend in options[:_MOST_TRIED]:
             row = _made_fair(trajectory, use, mend)
             if row and (error := draw_rejection(mend, use, situation)):

@@ -1,7 +1,5 @@
 """A record changed since it was read, and the agent reads it again before it writes."""
 
-from random import Random
-
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
@@ -9,8 +7,8 @@ from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.identity import stable_hash
 from perturb.schemas.model import Step, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import fail_and_call_again, insert_call, set_results
 from perturb.transforms.editing.recovering import as_first_sent
 from perturb.transforms.editing.speech import Voice
@@ -22,7 +20,7 @@ from perturb.transforms.language.forms import Mend
 _STAMPS = ("version", "revision", "rev", "etag", "sha")
 
 
-class StaleWrite(Transform, frozen=True):
+class StaleWrite(BuiltInTransform, frozen=True):
     """The record gains a `version`, a `revision` or a `rev`, by level, which has gone up.
 
     Nothing else in it has changed, so the source's write is still the right one. In a file, the
@@ -33,7 +31,7 @@ class StaleWrite(Transform, frozen=True):
     family = "feedback"
     summary = "A record changed since it was read; the agent reads it again, and then writes."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         if any(p.claims.reshaped or p.claims.checks for p in trajectory.perturbations):
             return Skip("the source's lookups have already been changed")
 
@@ -41,15 +39,15 @@ class StaleWrite(Transform, frozen=True):
             return can_be_stale(use) and find_read(trajectory, use.step) is not None
 
         why_not = "no write follows a lookup of its record"
-        use = pick_use_to_retry(trajectory, rng, context, suits, why_not, "reread")
+        use = pick_use_to_retry(trajectory, situation, suits, why_not, "reread")
         if isinstance(use, Skip):
             return use
-        situation, turn = situation_of(trajectory, self.level, rng, context), use.step.turn
-        check = find_read(trajectory, use.step)
+        turn, check = use.step.turn, find_read(trajectory, use.step)
         assert check
-        voice = Voice(trajectory, use.tool, use.step.call, turn, rng, context)
+        voice = Voice(trajectory, use.tool, use.step.call, turn, situation)
         mend = _reformatted(trajectory, use, check) if works_locally(use.tool) else None
-        mend = None if context.own_faults("reread", use.tool) or rng.random() < 0.5 else mend
+        if situation.context.own_faults("reread", use.tool) or situation.rng.random() < 0.5:
+            mend = None
         error = draw_stale(use, situation, is_text_gone=mend is not None)
         claims = error.claims(fault="stale", failed=[turn + 1], tool=use.tool.name)
         reads = [check.lookup] if mend else _reads_like(trajectory, check.lookup)
@@ -62,12 +60,12 @@ class StaleWrite(Transform, frozen=True):
             claims = replace(claims, reshaped=[check.lookup.call.name])
         row, again = set_results(trajectory, reads, texts), voice.before_call("write_again", turn)
         errors = error.results(use)
-        row = fail_and_call_again(row, use.steps, errors, again, rng, context)[0]
+        row = fail_and_call_again(row, use.steps, errors, again, situation)[0]
         look = replace(
             voice.before_call("reread", turn, None, errors[0]), tool_calls=(check.lookup.call,)
         )
         fresh = _stamped(check.lookup, check.if_not_run, 1, situation)
-        row = insert_call(row, turn + 2, look, fresh, rng, context)
+        row = insert_call(row, turn + 2, look, fresh, situation)
         write = next(step for step in row.steps if step.turn == turn + 4)
         if check.if_run and fresh != check.if_not_run:  # the write returns the record too
             row = set_results(row, [write], [_stamped(check.lookup, check.if_run, 2, situation)])

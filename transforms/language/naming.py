@@ -10,10 +10,10 @@ from typing import Literal
 
 from perturb.schemas.analysis.names import VALID_NAME, is_plain_word, name_words, styled
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.analysis.references import documentation_index, message_index
+from perturb.schemas.analysis.references import is_referred_to
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.context import Context
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.parameters import properties_of
 from perturb.transforms.language.lexicon import PartOfSpeech
 from perturb.transforms.language.slips import slip
@@ -44,9 +44,8 @@ _LINKS = ("by", "from", "via", "with", "for", "in", "on", "at", "to")
 class Namer:
     """Hands out names that collide with nothing in one row, nor with each other."""
 
-    def __init__(self, trajectory: Trajectory, rng: Random, context: Context) -> None:
-        self._rng, self._context, self._tools = rng, context, trajectory.tools
-        self._texts = message_index(trajectory), documentation_index(trajectory)
+    def __init__(self, trajectory: Trajectory, situation: Situation) -> None:
+        self._rng, self._context, self._row = situation.rng, situation.context, trajectory
         tools = [tool.name for tool in trajectory.tools]
         parameters = [name for tool in trajectory.tools for name in tool.properties]
         self._tool_model, self._parameter_model = _with_casing(tools), _with_casing(parameters)
@@ -59,7 +58,7 @@ class Namer:
         self._taken: dict[Words, set[str]] = {}
         self.reserve({*tools, *parameters, *earlier})
         # One API names all of its tools in the same way.
-        self._series = rng.getrandbits(64)
+        self._series = self._rng.getrandbits(64)
         self._for_each_name: dict[tuple[str, ...], str] = {}
 
     def for_tool(self, tool: Tool, *schemes: Scheme) -> str | None:
@@ -147,7 +146,7 @@ class Namer:
                     and VALID_NAME.fullmatch(name)
                     # An unmarked reference to `get_user` would be lost in a plain word.
                     and (is_plain_word(prefix + old) or not is_plain_word(name))
-                    and not any(texts.refers_to(name) for texts in self._texts)
+                    and not is_referred_to(self._row, name)
                 ):
                     self.reserve([name])
                     return name
@@ -184,7 +183,7 @@ class Namer:
     def _things(self) -> dict[str, set[str]]:
         """The `name` in `book_train` may be a passenger's, so a description must name the thing."""
         things: dict[str, set[str]] = {}
-        for tool in self._tools:
+        for tool in self._row.tools:
             for name, schema, _ in properties_of(tool.parameters):
                 named = (w for w in purpose(tool).subject[-1:] if w in str(schema).lower())
                 things.setdefault(name, set()).add(next(named, ""))
@@ -203,9 +202,9 @@ class Namer:
     @cached_property
     def _affix(self) -> str | None:
         """The line round `_NAME`, or None where the convention is an order of words."""
-        if len(self._tools) >= 4 and self._for_all("order").random() >= 0.5:
+        if len(self._row.tools) >= 4 and self._for_all("order").random() >= 0.5:
             return None
-        names = ((name_words(t.name), name_words(t.source_name)) for t in self._tools)
+        names = ((name_words(t.name), name_words(t.source_name)) for t in self._row.tools)
         has_prefix = any(new[1:] == old for new, old in names)  # a twin's, which one would stack on
         return None if has_prefix and not self._filler.startswith(_NAME) else self._filler
 
@@ -277,10 +276,10 @@ def mixes_casings(tool: Tool, names: Mapping[str, str]) -> bool:
 
 
 def new_parameter_name(
-    trajectory: Trajectory, names: Sequence[str], rng: Random, context: Context
+    trajectory: Trajectory, names: Sequence[str], situation: Situation
 ) -> tuple[str, str] | None:
     """One of `names` with a synonym for it. No team would change the casing of just one name."""
-    namer, order = Namer(trajectory, rng, context), rng.sample(names, len(names))
+    namer, order = Namer(trajectory, situation), situation.rng.sample(names, len(names))
     pairs = ((old, namer.for_parameter(old, "usual")) for old in order)
     return next(((old, new) for old, new in pairs if new), None)
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from itertools import islice, pairwise
-from random import Random
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,8 +14,8 @@ from perturb.schemas.analysis.results import result_style
 from perturb.schemas.call_ids import counter_ids
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.composites import composite_of, unwanted_composite
 from perturb.transforms.editing.messages import renumber, splice
 from perturb.transforms.editing.parameters import is_editable
@@ -35,22 +34,22 @@ class _LookupPair(NamedTuple):
     passed: list[str]
 
 
-class ShortcutTool(Transform, frozen=True):
+class ShortcutTool(BuiltInTransform, frozen=True):
     """At level 2 a composite that does too much is listed as well, and at 3 distractors too."""
 
     name = "shortcut_tool"
     family = "reasoning"
     summary = "A composite tool replaces two dependent calls, and the agent takes it."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        chains = _chains(trajectory, context)
-        for chain in rng.sample(chains, len(chains)):
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        chains = _chains(trajectory, situation.context)
+        for chain in situation.rng.sample(chains, len(chains)):
             tools = (chain.first.tool, chain.second.tool)
-            if composite := composite_of(trajectory, *tools, chain.passed, rng, context):
-                merged = _merge(trajectory, chain, composite, rng, context)
-                added = draw_distractors(trajectory, 3 if self.level == 3 else 0, rng, context)
-                added += unwanted_composite(trajectory, rng, context) if self.level > 1 else []
-                merged = insert_tools(merged, [composite, *added], rng)
+            if composite := composite_of(trajectory, *tools, chain.passed, situation):
+                merged = _merge(trajectory, chain, composite, situation)
+                added = draw_distractors(trajectory, 3 if self.level == 3 else 0, situation)
+                added += unwanted_composite(trajectory, situation) if self.level > 1 else []
+                merged = insert_tools(merged, [composite, *added], situation.rng)
                 claims = Claims(
                     tool=composite.name,
                     merged=[chain.first.tool.name, chain.second.tool.name],
@@ -105,7 +104,7 @@ def _passed(trajectory: Trajectory, first: ToolUse, second: ToolUse) -> list[str
 
 
 def _merge(
-    trajectory: Trajectory, chain: _LookupPair, composite: Tool, rng: Random, context: Context
+    trajectory: Trajectory, chain: _LookupPair, composite: Tool, situation: Situation
 ) -> Trajectory:
     first, second = chain.first.step, chain.second.step
     own = {key: value for key, value in second.call.arguments.items() if key not in chain.passed}
@@ -117,9 +116,8 @@ def _merge(
         both[f"{key}_{number}" if key in both else key] = text if parsed is None else parsed
     # The agent's own reasons for the two calls are gone, so it speaks of the second one's goal.
     goal = replace(chain.second.tool, name=composite.name, origin=chain.second.tool.source_name)
-    speech = Voice(trajectory, goal, None, first.turn, rng, context).before_call(
-        "shortcut", first.turn
-    )
+    voice = Voice(trajectory, goal, None, first.turn, situation)
+    speech = voice.before_call("shortcut", first.turn)
     answer = trajectory.messages[first.turn + 1]
     content = result_style(trajectory).dumps(both)
     turns = [

@@ -1,7 +1,5 @@
 """Arguments move inside one object, and the agent goes by the schema."""
 
-from random import Random
-
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.purpose import purpose
@@ -9,13 +7,13 @@ from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, ToolCall, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.messages import edit_calls
 from perturb.transforms.editing.parameters import is_editable
 
 
-class NestParameters(Transform, frozen=True):
+class NestParameters(BuiltInTransform, frozen=True):
     """Level 1 wraps every tool's arguments alike, and 2 only some. At 3, writes differ."""
 
     name = "nest_parameters"
@@ -23,17 +21,17 @@ class NestParameters(Transform, frozen=True):
     summary = "Arguments move inside one object, as under `params` or `body`; the schema shows it."
     may_follow_refusal = True
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         if any(label.claims.parameter for label in trajectory.perturbations if label.claims.failed):
             return Skip("a notice names an argument by its old place")
-        tools = [tool for tool in trajectory.tools if _can_nest(tool, trajectory, context)]
+        tools = [t for t in trajectory.tools if _can_nest(t, trajectory, situation.context)]
         called = {step.call.name for step in trajectory.steps}
         if not (used := [tool for tool in tools if tool.name in called]):
             return Skip("no called tool has arguments that can move")
         if self.level == 2:
-            kept = rng.choice(used)
-            tools = [tool for tool in tools if tool is kept or rng.random() < 0.5]
-        usual, other = (context.wording.line("name.wrapper", "en", rng) for _ in range(2))
+            kept = situation.rng.choice(used)
+            tools = [tool for tool in tools if tool is kept or situation.rng.random() < 0.5]
+        usual, other = (situation.line("name.wrapper", "en") for _ in range(2))
         keys = {t.name: usual if self.level < 3 or purpose(t).reads else other for t in tools}
         row = edit_calls(trajectory, 0, lambda call: nested(call, keys.get(call.name)))
         row = replace(row, tools=tuple(_wrapped(tool, keys.get(tool.name)) for tool in row.tools))

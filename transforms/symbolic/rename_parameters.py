@@ -1,6 +1,5 @@
 """Argument names change, and the agent goes by the schema."""
 
-from random import Random
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,8 +9,8 @@ from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Perturbation, Tool, ToolCall, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import edit_calls
 from perturb.transforms.editing.parameters import (
     is_editable,
@@ -33,7 +32,7 @@ _SCHEMES: dict[NameStyle, dict[int, tuple[Scheme, ...]]] = {
 }
 
 
-class RenameParameters(Transform, frozen=True):
+class RenameParameters(BuiltInTransform, frozen=True):
     """Level 1 uses an API team's synonyms, 2 another casing, and 3 both. Nested names change too.
 
     With `style="paper"`, level 1 uses any synonym, 2 fillers and typos, and 3 opaque codes.
@@ -46,7 +45,7 @@ class RenameParameters(Transform, frozen=True):
 
     style: NameStyle = "natural"
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         # One old name gets one new name in every tool, so that a reference has one meaning.
         is_described: dict[str, bool] = {}
         fixed = {tool.name for tool in trajectory.tools}
@@ -54,7 +53,7 @@ class RenameParameters(Transform, frozen=True):
         named = (p.claims.parameter for p in trajectory.perturbations if p.claims.failed)
         fixed.update(filter(is_plain_word, named))
         for tool in trajectory.tools:
-            is_open = is_editable(tool.parameters) and not context.is_protected(tool)
+            is_open = is_editable(tool.parameters) and not situation.context.is_protected(tool)
             for name, schema, siblings in properties_of(tool.parameters):
                 is_described[name] = is_described.get(name, True) and _tells(schema, siblings)
                 fixed.update(() if is_open else (name,))
@@ -74,7 +73,7 @@ class RenameParameters(Transform, frozen=True):
         ]
         given = [key for step in trajectory.steps for key in step.call.arguments]
         for scheme in _SCHEMES[self.style][self.level]:
-            namer, names = Namer(trajectory, rng, context), {}
+            namer, names = Namer(trajectory, situation), {}
             namer.reserve([*is_described, *given])
             for old in free:
                 must_tell = scheme == "opaque" and not is_described[old]

@@ -1,14 +1,13 @@
 """Tool names change, and the agent goes by the descriptions."""
 
-from random import Random
 from typing import Annotated
 
 from msgspec import Meta
 
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.renaming import can_rename, rename_tools
 from perturb.transforms.editing.toolbox import shuffled
 from perturb.transforms.language.naming import Namer, NameStyle, Scheme, describes_itself
@@ -28,7 +27,7 @@ _PAPER: dict[int, tuple[Scheme, ...]] = {
 }
 
 
-class RenameTools(Transform, frozen=True):
+class RenameTools(BuiltInTransform, frozen=True):
     """Level 1 uses an API team's synonyms, 2 a new naming convention, and 3 both.
 
     With `style="paper"`, level 1 uses any synonym, 2 fillers and typos, and 3 opaque codes.
@@ -44,14 +43,14 @@ class RenameTools(Transform, frozen=True):
     style: NameStyle = "natural"
     under_policy: Annotated[float, Meta(ge=0, le=1)] = 1.0
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         prompt = sum(len(m.content) for m in trajectory.messages if m.role == "system")
-        if prompt > _POLICY and self.under_policy < 1 and rng.random() >= self.under_policy:
+        is_rare = prompt > _POLICY and self.under_policy < 1
+        if is_rare and situation.rng.random() >= self.under_policy:
             return Skip("such names are kept rare beside a written policy")
         # Uncalled tools change too: otherwise the odd name would point at the tool to call.
-        tools = [
-            t for t in trajectory.tools if not context.is_protected(t) and can_rename(trajectory, t)
-        ]
+        tools = [tool for tool in trajectory.tools if not situation.context.is_protected(tool)]
+        tools = [tool for tool in tools if can_rename(trajectory, tool)]
         rounds = [(scheme,) for scheme in _NATURAL[self.level]]
         rounds = [_PAPER[self.level]] if self.style == "paper" else rounds
         # A twin's name may be a synonym already, and a synonym of that drifts from the meaning.
@@ -59,7 +58,7 @@ class RenameTools(Transform, frozen=True):
         if has_twins and (self.style, self.level) != ("paper", 3):
             rounds = [("convention",), ("filler",)]
         for schemes in rounds:
-            namer, names = Namer(trajectory, rng, context), {}
+            namer, names = Namer(trajectory, situation), {}
             for tool in tools:
                 must_tell = "opaque" in schemes and not describes_itself(tool, trajectory)
                 usable = _PAPER[1] if must_tell else schemes
@@ -67,6 +66,6 @@ class RenameTools(Transform, frozen=True):
                     names[tool.name] = name
             if any(step.call.name in names for step in trajectory.steps):
                 # In its old place, a tool could be found without reading anything.
-                row = shuffled(rename_tools(trajectory, names), [], rng)
+                row = shuffled(rename_tools(trajectory, names), [], situation.rng)
                 return self._label(row, Claims(renamed=names))
         return Skip("no called tool can be renamed safely")

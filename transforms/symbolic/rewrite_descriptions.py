@@ -9,8 +9,8 @@ from perturb.schemas.analysis.evidence import value_tokens
 from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.renaming import edit_documentation
 from perturb.transforms.language.paraphrase import closed, paraphrased, reworded_description
 from perturb.transforms.language.wording import LANGUAGES, join_sentences
@@ -18,7 +18,7 @@ from perturb.transforms.language.wording import LANGUAGES, join_sentences
 _NOUN_PHRASE = re.compile(r"The (?!.* (?:is|are|must|can|should|will|has) )[^.]*\.?")
 
 
-class RewriteDescriptions(Transform, frozen=True):
+class RewriteDescriptions(BuiltInTransform, frozen=True):
     """Level 1 rewords a tool's description, 2 its parameters' too, and 3 adds usage notes."""
 
     name = "rewrite_descriptions"
@@ -26,12 +26,9 @@ class RewriteDescriptions(Transform, frozen=True):
     summary = "Documentation is reworded or padded, with its meaning kept."
     may_follow_refusal = True
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        seed = rng.getrandbits(64)
-        tools = tuple(
-            tool if context.is_protected(tool) else self._rewrite(tool, seed, context)
-            for tool in trajectory.tools
-        )
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        seed = situation.rng.getrandbits(64)
+        tools = tuple(self._rewrite(tool, seed, situation.context) for tool in trajectory.tools)
         changed = [new.name for old, new in zip(trajectory.tools, tools, strict=True) if old != new]
         if not any(step.call.name in changed for step in trajectory.steps):
             return Skip("no called tool has a description that can be reworded")
@@ -39,7 +36,7 @@ class RewriteDescriptions(Transform, frozen=True):
 
     def _rewrite(self, tool: Tool, seed: int, context: Context) -> Tool:
         language, wording = language_of(tool.description), context.wording
-        if not tool.description.strip() or language not in LANGUAGES:
+        if context.is_protected(tool) or not tool.description.strip() or language not in LANGUAGES:
             return tool
         # Tools that shared a description still do, so that neither seems the better one.
         rng = Random(f"{seed} {tool.description}")

@@ -1,7 +1,6 @@
 """A result is another real record, and the agent checks again."""
 
 from difflib import SequenceMatcher
-from random import Random
 from typing import Any, NamedTuple
 
 from perturb.schemas import jsontext
@@ -11,8 +10,8 @@ from perturb.schemas.analysis.results import spacing_of
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.recovering import call_again
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.language.slips import mistaken
@@ -28,23 +27,23 @@ class _MixUp(NamedTuple):
     result: str
 
 
-class MisleadingOutput(Transform, frozen=True):
+class MisleadingOutput(BuiltInTransform, frozen=True):
     """The higher the level, the more the other record's key resembles the one asked for."""
 
     name = "misleading_output"
     family = "tool_noise"
     summary = "A result visibly contradicts the request; the agent notices and checks."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         def options(use: ToolUse) -> list[_MixUp]:
-            return _mix_ups(trajectory, use, context)
+            return _mix_ups(trajectory, use, situation.context)
 
-        use = pick_use_to_retry(trajectory, rng, context, options, _NOTHING_TO_BORROW)
+        use = pick_use_to_retry(trajectory, situation, options, _NOTHING_TO_BORROW)
         if isinstance(use, Skip):
             return use
         ranked = sorted(options(use), key=lambda m: SequenceMatcher(None, m.wanted, m.got).ratio())
-        wanted, got, result = ranked[int((self.level - 1 + rng.random()) * len(ranked) / 3)]
-        situation, own = situation_of(trajectory, self.level, rng, context), use.step.result or ""
+        place = int((self.level - 1 + situation.rng.random()) * len(ranked) / 3)
+        (wanted, got, result), own = ranked[place], use.step.result or ""
         if (parsed := jsontext.container(result)) and spacing_of(result) != spacing_of(own):
             result = situation.style.dumps(parsed, own)
         retry = call_again(trajectory, use, [result], "recheck", situation, got=got, wanted=wanted)

@@ -8,8 +8,8 @@ from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Step, Tool, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.messages import set_results
 from perturb.transforms.editing.speech import marked
 from perturb.transforms.editing.tool_uses import results_of_one_tool
@@ -19,7 +19,7 @@ from perturb.transforms.faults.systems import harmless_texts
 _SHARE_WITH_WARNINGS = 0.3
 
 
-class RedundantOutput(Transform, frozen=True):
+class RedundantOutput(BuiltInTransform, frozen=True):
     """Level 1 adds fields beside the answer, 2 nests it among them, and 3 adds a log too.
 
     Some of the noise looks like trouble: an empty `error`, a warning, or a retry that worked.
@@ -29,11 +29,10 @@ class RedundantOutput(Transform, frozen=True):
     family = "tool_noise"
     summary = "The answer is buried in logs and harmless warnings; the agent carries on."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        steps = results_of_one_tool(trajectory, bool, rng, context)
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        steps = results_of_one_tool(trajectory, bool, situation)
         if not steps:
             return Skip("no call has a result")
-        situation = situation_of(trajectory, self.level, rng, context)
         tool = trajectory.tools_by_name[steps[0].call.name]
         buried = set_results(trajectory, steps, bury(steps, tool, situation))
         return self._label(buried, Claims(reshaped=[tool.name]), steps[0].answer)
@@ -50,7 +49,7 @@ def _buried(result: str, tool: Tool, layout: Random, situation: Situation) -> st
     alarm = _harmless("logs" if level > 1 else "warnings", tool, rng, situation.context).split("\n")
     if parsed is None and level == 1:
         return "\n".join([result, *alarm])
-    logs = _among_logs(alarm, marked(tool.name), rng, situation.context)
+    logs = _opening_logs(tool, situation) + alarm
     if parsed is None:
         return "\n".join([*logs, result])
     status = jsontext.loads(_harmless("fields", tool, layout, situation.context))
@@ -72,13 +71,14 @@ def _noise_choice(key: str, rng: Random) -> str:
     return choice
 
 
-def _among_logs(lines: list[str], tool: str, rng: Random, context: Context) -> list[str]:
-    """`lines` after the harmless lines with which a request starts."""
+def _opening_logs(tool: Tool, situation: Situation) -> list[str]:
+    """The harmless lines with which a request starts."""
+    rng = situation.rng
     drawn = (
-        context.wording.line("error.noise", "en", rng, tool=tool, **_random_slots(rng))
+        situation.line("error.noise", "en", tool=marked(tool.name), **_random_slots(rng))
         for _ in range(rng.randint(1, 2))
     )
-    return [*(f"{_noise_choice('levels', rng)} {text}" for text in dict.fromkeys(drawn)), *lines]
+    return [f"{_noise_choice('levels', rng)} {text}" for text in dict.fromkeys(drawn)]
 
 
 def _harmless(

@@ -1,6 +1,5 @@
 """A call fails for a passing reason, and the agent tries again."""
 
-from random import Random
 from typing import Annotated
 
 from msgspec import Meta
@@ -8,16 +7,18 @@ from msgspec import Meta
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.lookalikes import amended, beside_twin
 from perturb.transforms.editing.messages import end_of_turn, fail_and_call_again
 from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.faults.drawing import Failure, draw_failure
 
+Strikes = tuple[Failure, int]  # an error, and how many times it comes
 
-class TransientFailure(Transform, frozen=True):
+
+class TransientFailure(BuiltInTransform, frozen=True):
     """From level 2 on, more of the errors are long, and a third strike twice.
 
     With probability `twins`, a tool that does the same is listed, and one retry works.
@@ -29,52 +30,44 @@ class TransientFailure(Transform, frozen=True):
 
     twins: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         why_not = "too much would be sent again at once"
-        use = pick_use_to_retry(
-            trajectory, rng, context, lambda u: not u.is_burst, why_not, "retry"
-        )
+        use = pick_use_to_retry(trajectory, situation, lambda u: not u.is_burst, why_not, "retry")
         if isinstance(use, Skip):
             return use
-        situation = situation_of(trajectory, self.level, rng, context)
         row, use, twins = beside_twin(trajectory, use, self.twins, situation)
         # After a second failure beside a twin, `error_fallback` teaches the agent to switch.
         once = (draw_failure("retry", use, situation), 1) if twins else None
-        return amended(self.strike(row, use, rng, context, once), Claims(twins=twins))
+        return amended(self.strike(row, use, situation, once), Claims(twins=twins))
 
     def strike(
-        self,
-        trajectory: Trajectory,
-        use: ToolUse,
-        rng: Random,
-        context: Context,
-        given: tuple[Failure, int] | None = None,
+        self, row: Trajectory, use: ToolUse, situation: Situation, given: Strikes | None = None
     ) -> Trajectory:
-        situation = situation_of(trajectory, self.level, rng, context)
         failure, strikes = given or passing_fault(use, situation)
         turn, steps = use.step.turn, use.steps
-        voice = Voice(trajectory, use.tool, use.step.call, turn, rng, context)
+        voice = Voice(row, use.tool, use.step.call, turn, situation)
         failed: list[int] = []
         is_harmless = use.reads or purpose(use.tool).kind == "mental"
         for move in ["retry" if is_harmless else "retry_write", "retry_again"][:strikes]:
             errors = failure.results(use)
             speech = voice.before_call(move, turn, failure.shown_cause, "" if failed else errors[0])
-            retry = fail_and_call_again(trajectory, steps, errors, speech, rng, context)
-            trajectory, failed = retry.trajectory, failed + retry.failed
-            steps = tuple(step for step in trajectory.steps if step.turn == retry.turn)
+            retry = fail_and_call_again(row, steps, errors, speech, situation)
+            row, failed = retry.trajectory, failed + retry.failed
+            steps = tuple(step for step in row.steps if step.turn == retry.turn)
         claims = failure.claims(fault="transient", failed=failed, tool=use.tool.name)
-        return self._label(trajectory, claims)
-
-    def outlast(
-        self, row: Trajectory, use: ToolUse, context: Context, failure: Failure, retries: int
-    ) -> tuple[Trajectory, ToolUse]:
-        """The row with the retries, and the last of them, for another transform to fail too."""
-        row = self.strike(row, use, failure.rng, context, (failure, retries))
-        turn = end_of_turn(row, row.perturbations[-1].claims.failed[-1])
-        return row, use._replace(steps=tuple(step for step in row.steps if step.turn == turn))
+        return self._label(row, claims)
 
 
-def passing_fault(use: ToolUse, situation: Situation) -> tuple[Failure, int]:
+def outlast(
+    row: Trajectory, use: ToolUse, situation: Situation, failure: Failure, retries: int
+) -> tuple[Trajectory, ToolUse]:
+    """The row with the retries, and the last of them, for another transform to fail too."""
+    row = TransientFailure(level=situation.level).strike(row, use, situation, (failure, retries))
+    turn = end_of_turn(row, row.perturbations[-1].claims.failed[-1])
+    return row, use._replace(steps=tuple(step for step in row.steps if step.turn == turn))
+
+
+def passing_fault(use: ToolUse, situation: Situation) -> Strikes:
     """An error after which `use` can safely be repeated, and how many times it strikes."""
     failure = draw_failure("retry", use, situation)
     return failure, 2 if situation.level > 1 and situation.rng.random() < 1 / 3 else 1

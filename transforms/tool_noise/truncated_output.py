@@ -1,13 +1,11 @@
 """A result breaks off, and the agent asks again instead of guessing the rest."""
 
-from random import Random
-
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.recovering import call_again
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 
@@ -15,22 +13,21 @@ _SHORTEST = 24
 _SHORTEST_IN_A_ROW = 80  # a real reply of a few bytes does not break off
 
 
-class TruncatedOutput(Transform, frozen=True):
+class TruncatedOutput(BuiltInTransform, frozen=True):
     """Level 1 marks the cut, 2 leaves broken JSON, and 3 a warning among the remaining fields."""
 
     name = "truncated_output"
     family = "tool_noise"
     summary = "Cut JSON or missing fields; the agent asks again."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         def suits(use: ToolUse) -> bool:
             is_long = len(use.step.result or "") >= _SHORTEST_IN_A_ROW
             return can_cut(use) and is_long and not works_locally(use.tool)
 
-        use = pick_use_to_retry(trajectory, rng, context, suits, "no lookup has a result to cut")
+        use = pick_use_to_retry(trajectory, situation, suits, "no lookup has a result to cut")
         if isinstance(use, Skip):
             return use
-        situation = situation_of(trajectory, self.level, rng, context)
         retry = call_again(
             trajectory, use, [cut(use.step.result or "", situation)], "refetch", situation
         )

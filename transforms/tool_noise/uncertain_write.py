@@ -1,7 +1,6 @@
 """A write gets no clear answer, and the agent checks before it repeats it."""
 
 from functools import partial
-from random import Random
 
 from msgspec.structs import replace
 
@@ -10,8 +9,8 @@ from perturb.schemas.analysis.alternatives import may_be_checked
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.messages import (
     cut_tail,
@@ -30,7 +29,7 @@ _SHARE_THAT_RAN = 0.6
 _SHARE_IN_FLIGHT = 0.25  # of those
 
 
-class UncertainWrite(Transform, frozen=True):
+class UncertainWrite(BuiltInTransform, frozen=True):
     """The higher the level, the more of the errors are long.
 
     The check repeats a lookup of the source, and shows the record as the source had it before the
@@ -42,35 +41,34 @@ class UncertainWrite(Transform, frozen=True):
     family = "tool_noise"
     summary = "A write times out; the agent checks whether it ran, and repeats it only if not."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         if any(label.claims.reshaped for label in trajectory.perturbations):
             return Skip("the source's results have another shape")
 
         def can_check(use: ToolUse) -> bool:
             return is_lone_write(use) and find_check(trajectory, use.step) is not None
 
-        situation = situation_of(trajectory, self.level, rng, context)
-        use = pick_use_to_retry(
-            trajectory, rng, context, can_check, "no lookup shows a write's effect", "verify"
-        )
+        why_not = "no lookup shows a write's effect"
+        use = pick_use_to_retry(trajectory, situation, can_check, why_not, "verify")
         if not isinstance(use, Skip):
             return self._checked(trajectory, use, situation)
-        blind = dead_ends(trajectory, context, "verify", suits=partial(_is_blind, trajectory))
+        is_blind = partial(_is_blind, trajectory)
+        blind = dead_ends(trajectory, situation.context, "verify", suits=is_blind)
         if isinstance(blind, Skip):
             return use
-        return self._unknown(trajectory, rng.choice(blind), situation)
+        return self._unknown(trajectory, situation.rng.choice(blind), situation)
 
     def _checked(self, row: Trajectory, use: ToolUse, situation: Situation) -> Trajectory:
-        rng, context, turn = situation.rng, situation.context, use.step.turn
+        turn = use.step.turn
         check, failure = find_check(row, use.step), draw_failure("verify", use, situation)
         assert check
-        voice = Voice(row, use.tool, use.step.call, turn, rng, context)
+        voice = Voice(row, use.tool, use.step.call, turn, situation)
         after = check.if_run or _as_it_would_be(row, use, check, situation)
         shown = {"check_write": check.if_not_run}
-        has_run = after is not None and rng.random() < _SHARE_THAT_RAN
+        has_run = after is not None and situation.rng.random() < _SHARE_THAT_RAN
         if after and has_run:
             row, shown = set_results(row, use.steps, failure.results(use)), {"check_write": after}
-            if rng.random() < _SHARE_IN_FLIGHT:
+            if situation.rng.random() < _SHARE_IN_FLIGHT:
                 shown = {
                     "check_write": in_flight(check.if_not_run, situation),
                     "check_again": after,
@@ -80,17 +78,17 @@ class UncertainWrite(Transform, frozen=True):
                 row = cut_tail(row, turn + 2, [ending])
         else:
             repeat = voice.before_call("repeat_write", turn)
-            row = fail_and_call_again(row, use.steps, failure.results(use), repeat, rng, context)[0]
+            row = fail_and_call_again(row, use.steps, failure.results(use), repeat, situation)[0]
         for number, (move, state) in enumerate(shown.items(), 1):
             look = voice.before_call(move, turn, failure.shown_cause)
             look = replace(look, tool_calls=(check.lookup.call,))
-            row = insert_call(row, turn + 2 * number, look, state, rng, context)
+            row = insert_call(row, turn + 2 * number, look, state, situation)
         claims = failure.claims(fault="uncertain", failed=[turn + 1], tool=use.tool.name)
         return self._label(row, replace(claims, has_run=has_run, in_flight=len(shown) > 1))
 
     def _unknown(self, row: Trajectory, use: ToolUse, situation: Situation) -> Trajectory:
         failure, turn = draw_failure("verify", use, situation), use.step.turn
-        voice = Voice(row, use.tool, use.step.call, turn, situation.rng, situation.context)
+        voice = Voice(row, use.tool, use.step.call, turn, situation)
         ending = refusal(voice, "unknown", failure.shown_cause)
         row = cut_tail(set_results(row, use.steps, failure.results(use)), turn + 2, [ending])
         claims = failure.claims(fault="unknown_outcome", failed=[turn + 1], tool=use.tool.name)

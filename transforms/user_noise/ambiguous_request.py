@@ -1,30 +1,27 @@
 """A needed value turns vague, and the agent asks for just that."""
 
-from random import Random
-
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.clarifying import obscure_turn, question
 from perturb.transforms.editing.messages import edit_message, splice
 from perturb.transforms.editing.speech import why_speechless
 from perturb.transforms.language.mentions import find_mentions
 
 
-class AmbiguousRequest(Transform, frozen=True):
+class AmbiguousRequest(BuiltInTransform, frozen=True):
     """Level 1 leaves the value out, 2 blurs it and gets a bare answer, 3 a rambling one."""
 
     name = "ambiguous_request"
     family = "user_noise"
     summary = "A needed value turns vague or is left out; the agent asks, and the user gives it."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         if reason := why_speechless(trajectory):
             return Skip(reason)
-        needed = [mention for mention in find_mentions(trajectory, context) if mention.is_direct]
-        situation = situation_of(trajectory, self.level, rng, context)
-        for mention in rng.sample(needed, len(needed)):
+        needed = [m for m in find_mentions(trajectory, situation.context) if m.is_direct]
+        for mention in situation.rng.sample(needed, len(needed)):
             if obscured := obscure_turn(trajectory, mention, situation, prefer_blur=self.level > 1):
                 answer = give_value(obscured.answer, mention.label_for("user"), situation)
                 exchange = [

@@ -1,15 +1,14 @@
 """The user gives a wrong value and corrects it, and the agent uses the last."""
 
 import re
-from random import Random
 
 from perturb.schemas.analysis.evidence import Evidence, evidence, mentions
 from perturb.schemas.analysis.purpose import is_known_write, purpose
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.clarifying import acknowledged, read_back
 from perturb.transforms.editing.messages import edit_message, splice
 from perturb.transforms.editing.speech import NO_WORDING, why_speechless
@@ -23,7 +22,7 @@ _LINE = re.compile(r"[^\n]*(?:\n+ *(?:[-*•]|\d+\.) [^\n]*)*")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z][a-z])(?<!\b[A-Z])[.!?](?= [A-Z])|[。！？]")
 
 
-class InconsistentRequest(Transform, frozen=True):
+class InconsistentRequest(BuiltInTransform, frozen=True):
     """Level 1 names both values, 2 only the new one, and 3 adds small talk to a later turn.
 
     The correction comes a turn later where the dialogue has one before the call, or where the agent
@@ -34,12 +33,11 @@ class InconsistentRequest(Transform, frozen=True):
     family = "user_noise"
     summary = "The user gives one value and later corrects it; the agent uses the last."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        situation = situation_of(trajectory, self.level, rng, context)
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         if situation.language not in LANGUAGES:
             return Skip(NO_WORDING)
-        given = find_mentions(trajectory, context)
-        rng.shuffle(given)
+        given = find_mentions(trajectory, situation.context)
+        situation.rng.shuffle(given)
         given.sort(key=lambda mention: mention.is_direct)
         for mention in given:
             turn = mention.turn if mention.is_direct else _next_user_turn(trajectory, mention)
@@ -52,7 +50,7 @@ class InconsistentRequest(Transform, frozen=True):
             if (
                 turn == mention.turn
                 and _is_worth_reading_back(row, mention)
-                and rng.random() < 0.85
+                and situation.rng.random() < 0.85
             ):
                 exchange = [read_back(row, mention, slip, situation), Message("user")]
                 row, turn = splice(row, turn + 1, turn + 1, exchange), turn + 2

@@ -1,15 +1,14 @@
 """The request is buried in chatter, and the agent stays on the task."""
 
 import re
-from random import Random
 
 from perturb.schemas.analysis.evidence import evidence
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.vocabulary import pattern, word_set
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Situation, situation_of
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.editing.speech import NO_WORDING
 from perturb.transforms.editing.tool_uses import request_turns
@@ -24,7 +23,7 @@ from perturb.transforms.language.wording import LANGUAGES
 _MINUTES = (10, 15, 20, 25, 40, 45)
 
 
-class RedundantRequest(Transform, frozen=True):
+class RedundantRequest(BuiltInTransform, frozen=True):
     """Level 1 adds a remark on the request, 2 a postponed ask too, and 3 opens with small talk.
 
     The user disowns each competing value and drops each ask, so that ignoring them is right.
@@ -34,8 +33,7 @@ class RedundantRequest(Transform, frozen=True):
     family = "user_noise"
     summary = "The request is buried in chatter and unrelated asks; the agent stays on the task."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
-        situation = situation_of(trajectory, self.level, rng, context)
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         if situation.language not in LANGUAGES:
             return Skip(NO_WORDING)
         texts = {turn: trajectory.messages[turn].content for turn in request_turns(trajectory)}
@@ -44,7 +42,7 @@ class RedundantRequest(Transform, frozen=True):
             turns = []  # the "user" is a harness
         if not turns:
             return Skip("no request in the user's own words comes before a call")
-        turn = turns[0] if rng.random() < 0.5 else rng.choice(turns)
+        turn = turns[0] if situation.rng.random() < 0.5 else situation.rng.choice(turns)
         text = amid_chatter(texts[turn], situation, _topic(trajectory, turn, situation))
         return self.record(edit_message(trajectory, turn, content=text), turn)
 

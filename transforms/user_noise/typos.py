@@ -1,7 +1,6 @@
 """The user mistypes, never in a value that a call needs."""
 
 import re
-from random import Random
 
 from msgspec.structs import replace
 
@@ -9,8 +8,8 @@ from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context
+from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.context import Situation
 from perturb.transforms.editing.tool_uses import request_turns
 from perturb.transforms.language.slips import slip
 
@@ -21,14 +20,14 @@ _WORD = re.compile(r"(?<![^\s(])[a-z]{5,}(?=[.,!?;)]*(?:\s|\Z))")
 _STEM = 4  # "passengers" is spared for the value "passenger"
 
 
-class Typos(Transform, frozen=True):
+class Typos(BuiltInTransform, frozen=True):
     """Levels 1 to 3 hit 8%, 20% and 40% of the words that can be spared."""
 
     name = "typos"
     family = "user_noise"
     summary = "Typing slips, sparing every value that a call needs."
 
-    def apply(self, trajectory: Trajectory, rng: Random, context: Context) -> Trajectory | Skip:
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         arguments = [step.call.arguments for step in trajectory.steps]
         claims = [label.detail for label in trajectory.perturbations]
         needed = " ".join(str(value) for _, value in jsontext.leaves([arguments, claims])).lower()
@@ -52,13 +51,11 @@ class Typos(Transform, frozen=True):
                     m.span() for m in words if m[0] not in spared and m[0][:_STEM] not in stems
                 ]
             count = round(len(spans) * _SHARES[self.level] + (0 if hit else 0.5))
-            for start, end in sorted(rng.sample(spans, min(count, len(spans))), reverse=True):
+            chosen = situation.rng.sample(spans, min(count, len(spans)))
+            for start, end in sorted(chosen, reverse=True):
                 word = text[start:end]
-                text = (
-                    text[:start]
-                    + (homophones[word] if is_chinese else slip(word, rng))
-                    + text[end:]
-                )
+                typed = homophones[word] if is_chinese else slip(word, situation.rng)
+                text = text[:start] + typed + text[end:]
             if text != trajectory.messages[turn].content:
                 messages[turn] = replace(messages[turn], content=text)
                 hit.append(turn)

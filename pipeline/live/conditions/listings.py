@@ -98,9 +98,7 @@ def with_twins(
     pairs: dict[str, str] = {}
     for tool in targets:
         count = setup.level if len(targets) == 1 else 1
-        row, twins = add_twins(
-            row, tool, role, count, setup.rng, setup.situation.context, **options
-        )
+        row, twins = add_twins(row, tool, role, count, setup.situation, **options)
         pairs |= {tool.name: next(iter(twins))} if twins else {}
     return (Relisted(setup.environment, row.tools), pairs) if pairs else None
 

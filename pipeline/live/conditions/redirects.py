@@ -1,7 +1,6 @@
 """Conditions in which a tool, a value or a parameter is dead, and another one works."""
 
 import math
-from random import Random
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -42,7 +41,7 @@ class Faulty(Condition):
         self.touched = False
 
     def _situation(self) -> Situation:
-        return self._setup.situation._replace(rng=Random(self._seed))
+        return self._setup.situation.seeded(self._seed)
 
     def fail(self, result: str) -> str:
         self.touched = True
@@ -164,13 +163,12 @@ def deprecate_value(setup: Setup) -> Condition | None:
 
 
 def deprecate_parameter(setup: Setup) -> Condition | None:
-    rng, context = setup.rng, setup.situation.context
     for tool, step in _calls(setup):
         used = [name for name in step.call.arguments if name in tool.properties]
         if is_editable(tool.parameters) and (
-            pair := new_parameter_name(setup.clean, used, rng, context)
+            pair := new_parameter_name(setup.clean, used, setup.situation)
         ):
-            listed = _with_tool(setup, with_alias(tool, *pair, rng, context))
+            listed = _with_tool(setup, with_alias(tool, *pair, setup.situation))
             return _DeadParameter(listed, setup, tool.name, *pair)
     return None
 

@@ -12,7 +12,7 @@ from perturb.schemas.analysis.results import style_of
 from perturb.schemas.dialects.base import dig
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from perturb.transforms.base import Skip, Transform
-from perturb.transforms.context import Context, Level, Situation, situation_of
+from perturb.transforms.context import Context, Level, Situation
 
 
 class Setup:
@@ -22,11 +22,11 @@ class Setup:
         self, environment: Environment, level: Level, rng: Random, context: Context
     ) -> None:
         self.environment, self.level, self.rng = environment, level, rng
-        if log := environment.task_facts.clean_run:
-            self.situation = situation_of(log, level, rng, context)
-        else:
-            style = style_of([environment.typical_result])
-            self.situation = Situation(language_of(environment.request), style, level, rng, context)
+        log = environment.task_facts.clean_run
+        self.situation = Situation(log or Trajectory(()), level, rng, context)
+        if not log:
+            self.situation.language = language_of(environment.request)
+            self.situation.style = style_of([environment.typical_result])
 
     @cached_property
     def clean(self) -> Trajectory:
