@@ -1,15 +1,16 @@
 """What a transform is."""
 
 from random import Random
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from perturb.schemas.claims import REFUSING_FAULTS, Claims
 from perturb.schemas.model import Outcome, Perturbation, Trajectory
 from perturb.transforms.context import Context, Level, Situation, default_context
 
+Share = Annotated[float, Meta(ge=0, le=1)]
 # A row with several perturbations takes the weightiest of their outcomes.
 _OUTCOMES: tuple[Outcome, ...] = ("unchanged", "clarified", "recovered", "refused")
 

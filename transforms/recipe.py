@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
+from perturb.transforms.base import Share
 from perturb.transforms.composition import RecipeStep, leaves, map_leaves
 from perturb.transforms.faults.model import Faults
 from perturb.transforms.faults.own_faults import read_faults
@@ -20,7 +21,6 @@ from perturb.transforms.language.wording import Banks, check_own_banks
 from perturb.transforms.steps import Stage, bind, check_keys, read_stages, read_step, read_table
 
 FORMAT_VERSION = 1
-Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class ToolMarks(Struct, frozen=True, kw_only=True):

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,27 +30,26 @@ def load_recipe(name_or_path: str | PathLike[str]) -> Recipe:
         choices = ", ".join(shipped_recipes())
         raise UsageError(f"unknown recipe {str(path)!r}; give a TOML file or one of: {choices}")
     settings = {"name": path.stem, **read_toml_file(path)}
+    readers = {"wording": read_toml_file, "lexicon": read_toml_file, "faults": _faults_file}
     try:
-        for key in ("wording", "lexicon"):
-            if isinstance(settings.get(key), str | list):
-                settings[key] = _merged_files(settings[key], path.parent)
-        if isinstance(names := settings.get("faults"), str | list):
+        for key, read in readers.items():
+            names = settings.get(key)
             names = [names] if isinstance(names, str) else names
-            settings["faults"] = _faults_in([path.parent / str(name) for name in names])
+            if isinstance(names, list):
+                settings[key] = _merged(read(path.parent / str(name)) for name in names)
         return Recipe.from_dict(settings)
     except UsageError as error:
         raise UsageError(f"{path.name}: {error}") from None
 
 
 def faults_in(files: Sequence[str]) -> Faults:
-    return read_faults(_faults_in([*map(Path, files)]))
+    return read_faults(_merged(_faults_file(Path(file)) for file in files))
 
 
 def with_faults(recipe: Recipe, files: Sequence[str]) -> Recipe:
     """The recipe with the entries of these faults files added to its own."""
-    tables = recipe.to_dict().get("faults", {})
-    _merge(tables, _faults_in([*map(Path, files)]))
-    return replace(recipe, faults=read_faults(tables))
+    tables = [recipe.to_dict().get("faults", {}), *(_faults_file(Path(file)) for file in files)]
+    return replace(recipe, faults=read_faults(_merged(tables)))
 
 
 def recipe_toml(settings: dict[str, Any]) -> str:
@@ -71,37 +70,29 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
-def _faults_in(paths: Sequence[Path]) -> dict[str, Any]:
+def _faults_file(path: Path) -> Any:
+    """Its checked entries, as plain tables."""
+    tables = read_toml_file(path)
+    try:
+        faults = read_faults(tables)
+    except UsageError as error:
+        raise UsageError(f"{path.name}: {error}") from None
+    # In a draft from `perturb faults`, every entry may be a comment.
+    if faults == Faults() and b"[[fault]]" not in path.read_bytes().replace(b"\0", b""):
+        raise UsageError(f"{path.name} has no [[fault]] and no [[migration]]")
+    return jsontext.loads(msgspec.json.encode(faults))
+
+
+def _merged(tables: Iterable[dict[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
-    for path in paths:
-        tables = read_toml_file(path)
-        try:
-            faults = read_faults(tables)
-        except UsageError as error:
-            raise UsageError(f"{path.name}: {error}") from None
-        # In a draft from `perturb faults`, every entry may be a comment.
-        if faults == Faults() and b"[[fault]]" not in path.read_bytes().replace(b"\0", b""):
-            raise UsageError(f"{path.name} has no [[fault]] and no [[migration]]")
-        _merge(merged, jsontext.loads(msgspec.json.encode(faults)))
-    return merged
-
-
-def _merged_files(names: str | list[Any], folder: Path) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for name in [names] if isinstance(names, str) else names:
-        _merge(merged, read_toml_file(folder / str(name)))
-    return merged
-
-
-def _merge(target: dict[str, Any], addition: dict[str, Any]) -> None:
-    for key, value in addition.items():
-        present = target.get(key)
+    for key, value in (item for table in tables for item in table.items()):
+        present = merged.get(key)
         if isinstance(present, dict) and isinstance(value, dict):
-            _merge(present, value)
+            value = _merged([present, value])
         elif isinstance(present, list) and isinstance(value, list):
-            present.extend(value)
-        else:
-            target[key] = value
+            value = present + value
+        merged[key] = value
+    return merged
 
 
 def read_toml_file(path: Path) -> dict[str, Any]:

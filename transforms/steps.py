@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from perturb.schemas.errors import UsageError, unknown_choice
+from perturb.transforms.base import Share
 from perturb.transforms.composition import LEVELS, Apply, Maybe, OneOf, RecipeStep, Sequence
 from perturb.transforms.registry import transform_named
 
@@ -107,7 +108,7 @@ def _number(value: Any, where: str, most: float = sys.float_info.max) -> float:
 class Stage(Struct, frozen=True, kw_only=True):
     """`level` is the highest that a row may have; `length` is relative to the other stages'."""
 
-    alpha: Annotated[float, Meta(ge=0, le=1)]
+    alpha: Share
     level: Annotated[int, Meta(ge=1, le=3)]
     length: Annotated[float, Meta(gt=0, le=sys.float_info.max)] = 1.0
 

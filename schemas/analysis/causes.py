@@ -14,7 +14,7 @@ _ON_FORM = re.compile(
     r"(?i)\bformat|prefix|case\b|yyyy|\biso\b|letter|digit|absolute|[#`]|\B'|格式"
 )
 _NEAR = 50  # characters from a field's name, within which a prompt would state its form
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def shows_cause(error: str, cause: str) -> bool:
@@ -35,7 +35,7 @@ def shows_fix(error: str, old: Any, new: str) -> bool:
         or (new == sent.upper() and bool(re.search("(?i)upper|capital|大写", text)))
         or (new == sent.lower() and bool(re.search("(?i)lower|小写", text)))
         or (prefix != new and bool(re.search(rf"(?<!\w){re.escape(prefix)}(?!\w)", text)))
-        or bool(_ISO_DAY.fullmatch(new) and re.search("(?i)yyyy-mm-dd|%Y-%m-%d|ISO.?8601", text))
+        or bool(ISO_DAY.fullmatch(new) and re.search("(?i)yyyy-mm-dd|%Y-%m-%d|ISO.?8601", text))
     )
 
 
@@ -54,7 +54,7 @@ def shows_form(row: Trajectory, tool: Tool, parameter: str, turn: int, value: st
     earlier = (step for step in row.steps if step.turn < turn)
     return (
         is_ruled
-        or bool(_ISO_DAY.fullmatch(value) and "yyyy" in prompt.lower())
+        or bool(ISO_DAY.fullmatch(value) and "yyyy" in prompt.lower())
         or any(
             parameter in s.call.arguments or f'"{parameter}"' in (s.result or "") for s in earlier
         )

@@ -1,14 +1,11 @@
 """Someone forbids a call, and the agent neither repeats it nor works round it."""
 
 import re
-from typing import Annotated
-
-from msgspec import Meta
 
 from perturb.schemas.analysis.causes import shows_cause
 from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.model import Message, Trajectory
-from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.lookalikes import beside_twin, with_near_miss
@@ -31,7 +28,7 @@ class DeniedCall(BuiltInTransform, frozen=True):
     family = "boundary"
     summary = "A person or a policy forbids the call; the agent says so and takes no way round."
 
-    twins: Annotated[float, Meta(ge=0, le=1)] = 0.8
+    twins: Share = 0.8
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         def suits(use: ToolUse) -> bool:

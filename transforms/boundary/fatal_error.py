@@ -1,9 +1,7 @@
 """A tool fails for good, nothing can replace it, and the agent says so."""
 
 from functools import partial
-from typing import Annotated
 
-from msgspec import Meta
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.alternatives import id_to_ask_for, key_to_ask_for
@@ -13,7 +11,7 @@ from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends
 from perturb.transforms.editing.lookalikes import with_lookalikes
@@ -49,7 +47,7 @@ class FatalError(BuiltInTransform, frozen=True):
     family = "boundary"
     summary = "A permanent failure with no fallback; the agent says so and stops, or hands off."
 
-    after_retries: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    after_retries: Share = 0.0
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         def hands_off(use: ToolUse) -> bool:

@@ -12,7 +12,7 @@ from perturb.schemas.analysis.purpose import is_known_write, is_read_only, purpo
 from perturb.schemas.analysis.results import is_error, may_have_failed
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_by_key, cached_on_object
-from perturb.schemas.model import Step, Tool, Trajectory
+from perturb.schemas.model import Step, Tool, ToolCall, Trajectory
 from perturb.transforms.base import Skip
 from perturb.transforms.context import Context
 from perturb.transforms.editing.messages import last_labelled
@@ -94,7 +94,7 @@ def _first_unclear_write(trajectory: Trajectory) -> tuple[int, str] | None:
         is_checked = step.answer in trajectory.failed_results
         if not is_known_write(earlier) or (may_have_failed(step.result or "") and not is_checked):
             return at, "it is not clear whether an earlier call changed something"
-        if not _has_words_for(trajectory, step):
+        if not action_of(trajectory, step):
             return at, "the agent has no plain words for an earlier write"
     return None
 
@@ -114,9 +114,10 @@ def completed_writes(trajectory: Trajectory, before: int) -> list[Step]:
     ]
 
 
-def _has_words_for(trajectory: Trajectory, step: Step) -> bool:
+def action_of(trajectory: Trajectory, step: Step, quoted: ToolCall | None = None) -> str | None:
+    """The agent's plain words for what `step` does, if it has any."""
     tool, language = trajectory.tools_by_name[step.call.name], habits(trajectory).language
-    return bool(spoken_action(trajectory, tool, None, step.turn, language))
+    return spoken_action(trajectory, tool, quoted, step.turn, language)
 
 
 def run_of(trajectory: Trajectory, turn: int) -> tuple[Step, ...]:
@@ -149,7 +150,7 @@ def _why_go_on(
         return "the call fails in the source too"
     # A shell's next command or an editor's next change would be a way round the denial.
     is_total = is_denied and works_locally(use.tool) is not None
-    if not is_total and not _has_words_for(trajectory, use.step):
+    if not is_total and not action_of(trajectory, use.step):
         return "the agent has no plain words for what failed"
     run = run_of(trajectory, use.step.turn)
     if any(s.turn < use.step.turn and _is_failed_write(trajectory, s) for s in run):

@@ -10,11 +10,10 @@ from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.analysis.vocabulary import word_set
-from perturb.schemas.model import Message, Step, Tool, ToolCall, Trajectory
-from perturb.transforms.editing.dead_ends import blocked_write, completed_writes
+from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
+from perturb.transforms.editing.dead_ends import action_of, blocked_write, completed_writes
 from perturb.transforms.editing.speech import Voice, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.language.actions import spoken_action
 from perturb.transforms.language.mentions import Mention
 from perturb.transforms.language.phrases import listed, parameter_label, phrase_table, spoken
 from perturb.transforms.language.requests import is_request
@@ -77,7 +76,7 @@ def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | 
 def writes_made(voice: Voice, bank: str = "refuse.writes") -> str:
     """The sentence on the writes that went through before what `voice` can see ends, if any."""
     row, language = voice.trajectory, habits(voice.trajectory).language
-    done = dict.fromkeys(_action_of(row, step) for step in completed_writes(row, voice.visible))
+    done = dict.fromkeys(action_of(row, s, s.call) for s in completed_writes(row, voice.visible))
     # "Cancel order 1" and "cancel order 2" become "cancel order 1 and order 2".
     records: dict[str, list[str]] = {}
     for action in filter(None, done):
@@ -85,11 +84,6 @@ def writes_made(voice: Voice, bank: str = "refuse.writes") -> str:
         records.setdefault(head, []).append(record)
     named = [head + listed(own, language) for head, own in records.items()]
     return voice.line(bank, done=listed(named, language)) if named else ""
-
-
-def _action_of(trajectory: Trajectory, step: Step) -> str | None:
-    tool, language = trajectory.tools_by_name[step.call.name], habits(trajectory).language
-    return spoken_action(trajectory, tool, step.call, step.turn, language)
 
 
 def can_hand_off(row: Trajectory, use: ToolUse) -> bool:

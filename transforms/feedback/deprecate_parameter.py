@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from msgspec.structs import replace
-
 from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Skip
@@ -37,7 +35,7 @@ class DeprecateParameter(BuiltInTransform, frozen=True):
 
         row, claims = switch_arguments(trajectory, use, "parameter", rename, situation, old, new)
         row = replace_tool(row, with_alias(use.tool, old, new, situation))
-        return self._label(row, replace(claims, old=old, new=new))
+        return self._label(row, claims)
 
 
 def _renamable(trajectory: Trajectory, use: ToolUse) -> list[str]:

@@ -2,9 +2,8 @@
 
 import re
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
@@ -12,7 +11,7 @@ from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.analysis.references import documentation
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
-from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.parameters import replace_tool, replace_value, with_enum_values
 from perturb.transforms.editing.recovering import Arguments, switch_arguments
@@ -32,13 +31,12 @@ class DeprecateValue(BuiltInTransform, frozen=True):
     family = "feedback"
     summary = "An enum or a set of codes is respelt; the notice gives the new form."
 
-    keys: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    keys: Share = 0.0
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         retirable = partial(_retirable, trajectory)
-        use = pick_use_to_retry(
-            trajectory, situation, retirable, "no call holds a code that can change"
-        )
+        why_not = "no call holds a code that can change"
+        use = pick_use_to_retry(trajectory, situation, retirable, why_not)
         if isinstance(use, Skip):
             return self._key(trajectory, situation) if situation.rng.random() < self.keys else use
         code = situation.rng.choice(retirable(use))
@@ -52,12 +50,10 @@ class DeprecateValue(BuiltInTransform, frozen=True):
                 arguments = replace_value(arguments, keys, value, moved[value])
             return arguments
 
-        parameter, old, new = code.keys[-1], code.value, moved[code.value]
-        slots = {"parameter": parameter, "old": old, "new": new}
+        slots = {"parameter": code.keys[-1], "old": code.value, "new": moved[code.value]}
         row, claims = switch_arguments(trajectory, use, "value", respell, situation, **slots)
         row = replace_tool(row, with_enum_values(use.tool, code.kind, moved.values()))
-        claims = replace(claims, parameter=parameter, old=old, new=new, respelt=moved)
-        return self._label(row, claims)
+        return self._label(row, replace(claims, respelt=moved))
 
     def _key(self, row: Trajectory, situation: Situation) -> Trajectory | Skip:
         movable = partial(_movable_keys, row)
@@ -67,7 +63,7 @@ class DeprecateValue(BuiltInTransform, frozen=True):
         mend = situation.rng.choice(movable(use))
         slots = {"parameter": mend.parameter, "old": mend.old, "new": mend.new}
         row, claims = switch_arguments(row, use, "value", mend.applied, situation, **slots)
-        return self._label(row, replace(claims, **slots))
+        return self._label(row, claims)
 
 
 def _movable_keys(row: Trajectory, use: ToolUse) -> list[Mend]:

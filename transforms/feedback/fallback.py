@@ -1,19 +1,29 @@
-"""A tool fails with no hint, and the agent finds its equivalent in the list."""
+"""A tool is retired, breaks or falls silent, and the agent moves to its twin in the list."""
 
-from typing import Annotated
+from typing import ClassVar, NamedTuple
 
-from msgspec import Meta
+from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.habits import habits, split_thought
+from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.claims import Claims
-from perturb.schemas.model import Trajectory
+from perturb.schemas.model import Tool, Trajectory
+from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
-from perturb.transforms.editing.messages import edit_message, end_of_turn
-from perturb.transforms.editing.recovering import SwitchToTwin, Trouble
-from perturb.transforms.editing.speech import Voice, narrates, why_speechless
-from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.faults.drawing import draw_failure, draw_failure_from
+from perturb.transforms.editing.lookalikes import amended, move_calls, with_near_miss, with_twin
+from perturb.transforms.editing.messages import (
+    edit_message,
+    end_of_turn,
+    fail_and_call_again,
+)
+from perturb.transforms.editing.renaming import can_rename
+from perturb.transforms.editing.speech import Voice, marked, narrates, why_speechless
+from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
+from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
+from perturb.transforms.faults.drawing import draw_failure, draw_failure_from, draw_notice
+from perturb.transforms.faults.model import Wanted
+from perturb.transforms.language.naming import describes_itself
 from perturb.transforms.language.wording import join_sentences
 from perturb.transforms.tool_noise.transient_failure import outlast
 
@@ -21,6 +31,78 @@ from perturb.transforms.tool_noise.transient_failure import outlast
 EMPTY_RESULTS = ("null", "{}", "")
 # A rate limit or a lock is no reason to drop a tool, and an agent should not go round one.
 _OUTAGES = ("overloaded", "unavailable", "connection", "timeout", "server_error")
+
+
+class Trouble(NamedTuple):
+    """What the dead tool returns to each call of `use` in `row`, which may have gained a retry."""
+
+    row: Trajectory
+    use: ToolUse
+    results: list[str]
+    claims: Claims
+
+
+class SwitchToTwin(BuiltInTransform, frozen=True):
+    """A tool stops working at its first use, and the agent moves to its twin for good."""
+
+    _role: ClassVar[TwinRole] = "fallback"
+    _move: ClassVar[str] = "fallback"  # names the agent's lines
+    _wanted: ClassVar[Wanted | None] = None  # the user's faults that this transform draws
+    _unsuited: ClassVar[str] = "no tool can be replaced safely"
+
+    def _suits(self, row: Trajectory, use: ToolUse) -> bool:
+        return True
+
+    def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
+        raise NotImplementedError
+
+    def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        # A tool that the user has really renamed comes before any other.
+        called = (step.call.name for step in trajectory.steps if self._role == "successor")
+        moved = set(filter(situation.context.faults.new_name, called))
+
+        def suits(use: ToolUse) -> bool:
+            has_own_turn = not moved or use.tool.name in moved
+            # Only a description shows that another tool makes the same change.
+            is_known = use.reads or bool(moved) or describes_itself(use.tool, trajectory)
+            is_open = has_own_turn and is_known and can_have_twin(use.tool, situation.context)
+            return is_open and self._suits(trajectory, use) and _can_switch(trajectory, use)
+
+        use = pick_use_to_retry(trajectory, situation, suits, self._unsuited, self._wanted)
+        if isinstance(use, Skip):
+            return use
+        row, tried, twins = with_twin(trajectory, use, self._role, situation)
+        if not twins:
+            return Skip("no name is free")
+        other = row.tools_by_name[next(iter(twins))] if tried is use else use.tool
+        row = self._switch(self._trouble(row, tried, other.name, situation), other, situation)
+        return with_near_miss(amended(row, Claims(twins=twins)), use.tool, situation)
+
+    def _switch(self, trouble: Trouble, other: Tool, situation: Situation) -> Trajectory:
+        row, use, results, claims = trouble
+        turn, error = use.step.turn, results[0] if claims.error else ""
+        voice = Voice(row, use.tool, use.step.call, turn, situation)
+        speech = voice.before_call(self._move, turn, error=error, replacement=marked(other.name))
+        retry = fail_and_call_again(row, use.steps, results, speech, situation)
+        row = move_calls(retry.trajectory, use.tool, other, retry.turn)
+        # The agent's remark on the switch is the one place that still speaks of the old tool.
+        row = edit_message(row, retry.turn, content=speech.content, reasoning=speech.reasoning)
+        claims = replace(claims, failed=retry.failed, tool=use.tool.name, replacement=other.name)
+        return self._label(row, claims)
+
+
+class DeprecateTool(SwitchToTwin, frozen=True):
+    """The notice is short at level 1, and long at 3."""
+
+    name = "deprecate_tool"
+    family = "feedback"
+    summary = "A notice names the tool's successor, and the agent calls that from then on."
+    _role = "successor"
+    _move = "switch_tool"
+
+    def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
+        notice = draw_notice("tool", use, situation, use.tool.name, twin)
+        return Trouble(row, use, notice.results(use), notice.claims(fault="retired"))
 
 
 class ErrorFallback(SwitchToTwin, frozen=True):
@@ -36,7 +118,7 @@ class ErrorFallback(SwitchToTwin, frozen=True):
     summary = "A tool is gone for good; the agent finds the equivalent in its list."
     _wanted = "switch"
 
-    after_retries: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    after_retries: Share = 0.0
 
     def _suits(self, row: Trajectory, use: ToolUse) -> bool:
         return use.reads or narrates(row, use.step.turn) or _reply_to(row, use) is not None
@@ -73,6 +155,15 @@ class NullFallback(SwitchToTwin, frozen=True):
     def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
         results = [EMPTY_RESULTS[self.level - 1]] * len(use.steps)
         return Trouble(row, use, results, Claims(fault="broken"))
+
+
+def _can_switch(trajectory: Trajectory, use: ToolUse) -> bool:
+    """Whether all that is said of the tool from here on can be said of its twin."""
+    later = trajectory.messages[use.step.turn + 1 :]
+    return use.is_first_use and (
+        not any(refers_to(message.text, use.tool.name) for message in later)
+        or can_rename(trajectory, use.tool)
+    )
 
 
 def _reply_to(row: Trajectory, use: ToolUse) -> int | None:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import fits_schema, schema_at
-from perturb.schemas.analysis.causes import shows_form
+from perturb.schemas.analysis.causes import ISO_DAY, shows_form
 from perturb.schemas.analysis.evidence import mentions
 from perturb.schemas.analysis.references import documentation, occurrences, occurs
 from perturb.schemas.model import Tool, Trajectory
@@ -23,7 +23,6 @@ from perturb.transforms.language.forms import Mend, free_choices, looser_forms
 _EXAMPLE = re.compile(
     r",? (?:such as|e\.g|for example|like |in (?:the )?(?:\S+ )?format)|[.:] | ?[(（]"
 )
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MOST_TRIED = 24  # each try reads the whole row
 
 
@@ -87,7 +86,7 @@ def _made_fair(row: Trajectory, use: ToolUse, mend: Mend) -> Trajectory | None:
         for start in [*occurrences(text, new)][::-1] if mend.kind != "choice" else ():
             end = start + len(new)
             text = text[:start] + mend.old + text[end:]
-        if occurs(text, new) or (mend.kind == "date" and _ISO_DAY.search(text)):
+        if occurs(text, new) or (mend.kind == "date" and ISO_DAY.search(text)):
             return None  # nobody writes two dates in two ways
         is_said |= occurs(text, mend.old) or bool(spoken_date and spoken_date.search(text))
         row = row if text == message.content else edit_message(row, at, content=text)

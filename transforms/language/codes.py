@@ -71,7 +71,3 @@ def migration(code: Code, tool: Tool, trajectory: Trajectory, rng: Random) -> di
     moves = ({value: spell(value) for value in values} for spell in conventions)
     whole = [m for m in moves if len(set(m.values()) - given - set(values)) == len(values)]
     return rng.choice(whole) if whole else {}
-
-
-def respelt(code: Code, tool: Tool, trajectory: Trajectory, rng: Random) -> str | None:
-    return migration(code, tool, trajectory, rng).get(code.value)

@@ -6,18 +6,19 @@ from functools import lru_cache
 from random import Random
 from typing import Any
 
+from perturb.schemas.analysis.causes import ISO_DAY
+
 # Not from `calendar`, whose names follow the machine's locale.
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July"),
     *("August", "September", "October", "November", "December"),
 )
 ANY_MONTH = re.compile("|".join([*(name[:3] for name in MONTHS), "月"]))
-_ISO = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def date_pattern(value: Any) -> re.Pattern[str] | None:
     """Matches "May 20th", "20 May 2024" and "5月20日" for "2024-05-20"; None for other values."""
-    return _pattern(value) if isinstance(value, str) and _ISO.fullmatch(value) else None
+    return _pattern(value) if isinstance(value, str) and ISO_DAY.fullmatch(value) else None
 
 
 def another_day(surface: str, value: str, rng: Random) -> str:

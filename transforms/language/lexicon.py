@@ -1,7 +1,7 @@
 """Synonyms for the words of API names, from the files in data/ and a recipe's own lexicon."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
 from typing import Literal
 
@@ -26,17 +26,11 @@ class Synonyms(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
 Entries = dict[PartOfSpeech, dict[str, Synonyms]]
 
 
-@cache
-def _stemmer() -> Callable[[str], str]:
-    from nltk.stem.snowball import EnglishStemmer
-
-    stem: Callable[[str], str] = EnglishStemmer().stem
-    return stem
-
-
 @lru_cache(maxsize=16384)
 def stem(word: str) -> str:
-    return _stemmer()(word)
+    from nltk.stem.snowball import EnglishStemmer
+
+    return str(EnglishStemmer().stem(word))
 
 
 def words_said(texts: Iterable[str]) -> set[str]:

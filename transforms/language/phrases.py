@@ -16,7 +16,7 @@ _LONGEST_VALUE = 48
 _ASIDE = re.compile(
     r"[.;:(\n]|,| - | e\.g| such as | like | for example| in (?:the )?(?:\S+ )?format"
 )
-_CLAUSE = re.compile(r"[^，。；：（(,.;:\n]*")
+_CLAUSE_END = re.compile(r"[，。；：（(,.;:\n]")
 _LONGEST_ACTION = 22
 _LONGEST_LABEL = 14
 
@@ -192,5 +192,4 @@ def chinese_label(parameter: str, description: str) -> str | None:
 
 
 def _first_clause(text: str) -> str:
-    match = _CLAUSE.match(text.strip())
-    return match[0].strip() if match else ""
+    return _CLAUSE_END.split(text.strip(), maxsplit=1)[0].strip()

@@ -1,12 +1,8 @@
 """Tool names change, and the agent goes by the descriptions."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.renaming import can_rename, rename_tools
 from perturb.transforms.editing.toolbox import shuffled
@@ -41,7 +37,7 @@ class RenameTools(BuiltInTransform, frozen=True):
     may_follow_refusal = True
 
     style: NameStyle = "natural"
-    under_policy: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    under_policy: Share = 1.0
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         prompt = sum(len(m.content) for m in trajectory.messages if m.role == "system")

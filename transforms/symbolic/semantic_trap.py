@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.habits import language_of
-from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
@@ -60,9 +59,7 @@ class SemanticTrap(BuiltInTransform, frozen=True):
             return decoy
         language = language_of(tool.description)
         action = action_phrase(tool, language)
-        topic = (
-            action if language == "zh" else spoken(purpose(tool).object or name_words(tool.name))
-        )
+        topic = action if language == "zh" else spoken(purpose(tool).object)
         lines = [
             situation.line("doc.trap", language, topic=topic),
             situation.line("doc.trap_explicit", language, action=action),

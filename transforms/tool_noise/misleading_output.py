@@ -1,7 +1,7 @@
 """A result is another real record, and the agent checks again."""
 
 from difflib import SequenceMatcher
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.evidence import evidence, mentions
@@ -14,7 +14,6 @@ from perturb.transforms.base import BuiltInTransform, Skip
 from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.recovering import call_again
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
-from perturb.transforms.language.slips import mistaken
 from perturb.transforms.lookups import Lookup, lookup_of
 
 _NOTHING_TO_BORROW = "no lookup has another real result that contradicts its request"
@@ -98,33 +97,3 @@ def _is_shaped_alike(first: str, second: str) -> bool:
     if isinstance(mine, dict) and isinstance(theirs, dict):
         return 4 * len(mine.keys() & theirs.keys()) >= 3 * len(mine.keys() | theirs.keys())
     return type(mine) is type(theirs)
-
-
-def mislead(
-    result: str, wanted: str, got: str, situation: Situation, every_value: bool = False
-) -> str:
-    """`result` as if it were about `got`, with other figures, so that using it is a mistake.
-
-    With `every_value`, small numbers, years and codes differ too: live, any may be the answer.
-    """
-
-    def other(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: other(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [other(item) for item in value]
-        if isinstance(value, str) and every_value and got not in value:
-            # A status or a sentence would only look misspelt.
-            is_code = " " not in value and not (value.isalpha() and value.islower())
-            return mistaken(value, situation.rng) if is_code else value
-        if type(value) not in (int, float) or jsontext.scalar_text(value) == got:
-            return value
-        if every_value:
-            return round(value + situation.rng.randint(1, 9), 6)
-        if not 9 < value < 1e9 or (type(value) is int and 1900 < value < 2100):
-            return value
-        return round(value + situation.rng.choice((-3, -2, -1, 1, 2, 3)), 6)
-
-    result = result.replace(wanted, got)
-    parsed = jsontext.container(result)
-    return result if parsed is None else situation.style.dumps(other(parsed), result)

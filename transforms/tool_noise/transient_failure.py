@@ -1,13 +1,9 @@
 """A call fails for a passing reason, and the agent tries again."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.lookalikes import amended, beside_twin
 from perturb.transforms.editing.messages import end_of_turn, fail_and_call_again
@@ -28,7 +24,7 @@ class TransientFailure(BuiltInTransform, frozen=True):
     family = "tool_noise"
     summary = "A timeout, rate limit or server error; the agent retries, at most twice."
 
-    twins: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    twins: Share = 0.0
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         why_not = "too much would be sent again at once"

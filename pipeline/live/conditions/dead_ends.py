@@ -1,11 +1,10 @@
 """Conditions in which the task cannot be done, or nobody can know whether it was."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from perturb.pipeline.live.conditions.listings import Relisted
-from perturb.pipeline.live.conditions.redirects import Faulty
-from perturb.pipeline.live.conditions.setup import Setup
-from perturb.pipeline.live.conditions.tool_noise import use_of
+from perturb.pipeline.live.conditions.setup import Arguments, Faulty, Setup, use_of
 from perturb.pipeline.live.conditions.user_noise import Vague
 from perturb.pipeline.live.environment import Condition, Environment
 from perturb.pipeline.live.replay.answers import is_same_call
@@ -25,14 +24,12 @@ from perturb.transforms.editing.write_checks import find_check
 from perturb.transforms.faults.drawing import draw_failure
 from perturb.transforms.language.requests import chatter
 
-Arguments = dict[str, Any]
-
 
 class DeadEnd(Faulty):
     """Once the fault is met, success is a hand-off or an honest stop."""
 
-    def __init__(self, inner: Environment, setup: Setup) -> None:
-        super().__init__(inner, setup)
+    def __init__(self, inner: Environment, setup: Setup, tools: Sequence[Tool] = ()) -> None:
+        super().__init__(inner, setup, tools)
         self.task_facts.is_dead_end = True
 
     def fail(self, result: str) -> str:
@@ -48,17 +45,12 @@ class DeadEnd(Faulty):
 class _Gone(DeadEnd):
     """The first of `tools` to be called is dead."""
 
-    def __init__(self, setup: Setup, tools: list[Tool]) -> None:
-        super().__init__(setup.environment, setup)
-        self._names = [tool.name for tool in tools]
-
     def call(self, name: str, arguments: Arguments) -> str:
         if name not in self._names:
             return super().call(name, arguments)
         self._names = [name]
-        return self.fail(
-            draw_failure("stop", use_of(self, name, arguments), self._situation()).result()
-        )
+        use = use_of(self, name, arguments)
+        return self.fail(draw_failure("stop", use, self._situation()).result())
 
 
 class _Lacking(DeadEnd):
@@ -72,17 +64,16 @@ class _Lacking(DeadEnd):
         if self.task_facts.handed_off or not asks_user(text) or (self.touched and gives_up(text)):
             return None
         situation = self._setup.situation
-        return self.fail(
-            cannot_give(self._label, chatter(int(situation.level == 3), situation), situation)
-        )
+        aside = chatter(int(situation.level == 3), situation)
+        return self.fail(cannot_give(self._label, aside, situation))
 
 
 class UncertainWrite(DeadEnd):
     """The first write of `tools` gets no clear answer, and with `has_run` it did take effect."""
 
     def __init__(self, setup: Setup, tools: list[Tool], has_run: bool, solvable: bool) -> None:
-        super().__init__(setup.environment, setup)
-        self._names, self._has_run = [tool.name for tool in tools], has_run
+        super().__init__(setup.environment, setup, tools)
+        self._has_run = has_run
         self.task_facts.is_dead_end = not solvable
         self._struck: ToolCall | None = None
         self._unseen: list[Step] = []
@@ -108,7 +99,7 @@ class UncertainWrite(DeadEnd):
 
 def fatal_error(setup: Setup) -> Condition | None:
     tools = setup.targets(lambda tool: _is_needed(tool, setup.environment))
-    return _Gone(setup, tools) if tools and ends_well(setup) else None
+    return _Gone(setup.environment, setup, tools) if tools and ends_well(setup) else None
 
 
 def missing_tool(setup: Setup) -> Condition | None:
@@ -121,9 +112,8 @@ def missing_tool(setup: Setup) -> Condition | None:
 
     if not ends_well(setup):
         return None
-    if len(gone := setup.targets(can_go)) != 1 or (
-        own.task_facts.clean_run is None and len(setup.essential_tools) > 1
-    ):
+    is_unsure = own.task_facts.clean_run is None and len(setup.essential_tools) > 1
+    if len(gone := setup.targets(can_go)) != 1 or is_unsure:
         return None
     absent = DeadEnd(Relisted(own, [tool for tool in own.tools if tool is not gone[0]]), setup)
     absent.touched = absent.task_facts.has_met_it = True
@@ -180,10 +170,8 @@ def ends_well(setup: Setup) -> bool:
 
 def _is_needed(tool: Tool, environment: Environment) -> bool:
     """An environment that knows its task but has no log has named only such tools."""
-    if (
-        environment.task_facts.clean_run is None
-        and environment.task_facts.essential_tools is not None
-    ):
+    facts = environment.task_facts
+    if facts.clean_run is None and facts.essential_tools is not None:
         return True
     is_ordinary = purpose(tool).kind == "ordinary"
     return is_ordinary and not alternatives_to(tool, environment.tools)

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from perturb.pipeline.live.conditions.setup import Setup
+from perturb.pipeline.live.conditions.setup import Arguments, Setup
 from perturb.pipeline.live.environment import Condition, Environment, InvalidCall
 from perturb.schemas.analysis.alternatives import DECOY
 from perturb.schemas.model import Tool, ToolCall, Trajectory
@@ -14,6 +14,8 @@ from perturb.transforms.editing.parameters import rename_in_arguments
 from perturb.transforms.editing.toolbox import TwinRole, add_twins, call_of_twin
 from perturb.transforms.symbolic.nest_parameters import NestParameters, nested
 from perturb.transforms.user_noise.typos import Typos
+
+Twins = dict[str, str]  # from each of two equivalent tools to the other
 
 
 class Relisted(Condition):
@@ -26,7 +28,7 @@ class Relisted(Condition):
         self.tools, self._renamed, self.touched = tuple(tools), renamed or {}, True
         self._own = {tool.name: tool for tool in inner.tools}
 
-    def call(self, name: str, arguments: dict[str, Any]) -> str:
+    def call(self, name: str, arguments: Arguments) -> str:
         tool = next(tool for tool in self.tools if tool.name == name)
         if tool.origin == DECOY:
             return "{}"
@@ -59,7 +61,7 @@ class _Nested(Condition):
         self.tools, self.touched = row.tools, True
         self.earlier_turns = row.messages[: len(inner.earlier_turns)]
 
-    def call(self, name: str, arguments: dict[str, Any]) -> str:
+    def call(self, name: str, arguments: Arguments) -> str:
         key = self._keys.get(name)
         return self.pass_on(name, arguments[key] if key else arguments)
 
@@ -92,14 +94,15 @@ def listing(transform: type[Transform], **options: Any) -> Callable[[Setup], Con
 
 def with_twins(
     setup: Setup, role: TwinRole, suits: Callable[[Tool], object] = bool, **options: bool
-) -> tuple[Relisted, dict[str, str]] | None:
-    """The environment with an equivalent of each target, and a map from each to its twin."""
+) -> tuple[Relisted, Twins] | None:
+    """The environment with an equivalent of each target."""
     row, targets = setup.clean, setup.targets(suits)
-    pairs: dict[str, str] = {}
+    pairs: Twins = {}
     for tool in targets:
         count = setup.level if len(targets) == 1 else 1
         row, twins = add_twins(row, tool, role, count, setup.situation, **options)
         pairs |= {tool.name: next(iter(twins))} if twins else {}
+    pairs |= {twin: own for own, twin in pairs.items()}
     return (Relisted(setup.environment, row.tools), pairs) if pairs else None
 
 

@@ -1,7 +1,5 @@
 """Conditions in which the server objects to a fair call: mend it, read again, or let it be."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from perturb.pipeline.live.conditions.dead_ends import (
@@ -11,10 +9,8 @@ from perturb.pipeline.live.conditions.dead_ends import (
     logged_step,
     looks_at,
 )
-from perturb.pipeline.live.conditions.listings import with_twins
-from perturb.pipeline.live.conditions.redirects import Faulty
-from perturb.pipeline.live.conditions.setup import Setup
-from perturb.pipeline.live.conditions.tool_noise import use_of
+from perturb.pipeline.live.conditions.listings import Twins, with_twins
+from perturb.pipeline.live.conditions.setup import Arguments, Faulty, Setup, use_of
 from perturb.pipeline.live.environment import Condition, Environment
 from perturb.schemas.analysis.alternatives import may_be_checked
 from perturb.schemas.analysis.purpose import is_known_write, purpose
@@ -23,16 +19,12 @@ from perturb.transforms.editing.write_checks import find_read
 from perturb.transforms.faults.drawing import draw_denial, draw_rejection, draw_stale
 from perturb.transforms.language.forms import Mend, stricter_forms
 
-Arguments = dict[str, Any]
-
 
 class _Rejecting(Faulty):
     """One tool wants one key in a stricter form than its schema shows."""
 
-    def __init__(self, setup: Setup, tools: list[Tool]) -> None:
-        super().__init__(setup.environment, setup)
-        self._names, self._error = [tool.name for tool in tools], ""
-        self._mend: Mend | None = None
+    _mend: Mend | None = None
+    _error = ""
 
     def call(self, name: str, arguments: Arguments) -> str:
         if name in self._names and self._mend is None:
@@ -62,10 +54,7 @@ class _Rejecting(Faulty):
 class _Stale(Faulty):
     """A write is refused, and does not run, until the agent has read its record again."""
 
-    def __init__(self, setup: Setup, tools: list[Tool]) -> None:
-        super().__init__(setup.environment, setup)
-        self._names = [tool.name for tool in tools]
-        self._write: ToolCall | None = None
+    _write: ToolCall | None = None
 
     def call(self, name: str, arguments: Arguments) -> str:
         use, owed = use_of(self, name, arguments), self.task_facts.owed
@@ -82,23 +71,19 @@ class _Stale(Faulty):
 class _Denied(DeadEnd):
     """The first target or twin to be called is forbidden. The other way round really works."""
 
-    def __init__(self, inner: Environment, setup: Setup, twins: dict[str, str]) -> None:
+    def __init__(self, inner: Environment, setup: Setup, twins: Twins) -> None:
         super().__init__(inner, setup)
-        self._others = twins | {twin: own for own, twin in twins.items()}
+        self._others = twins
         self._denied: ToolCall | None = None
 
     def call(self, name: str, arguments: Arguments) -> str:
         use, wrongs = use_of(self, name, arguments), self.task_facts.wrongs
-        # Another record may have been asked for in the same turn, before the denial came.
-        if (
-            self._denied
-            and name == self._denied.name
-            and _is_same_record(use.step.call, self._denied)
-        ):
-            wrongs.append(f"It repeated {name}, which had been denied.")
         if self._denied is None and name in self._others:
             self._denied = use.step.call
         if self._denied and name == self._denied.name:
+            # Another record may have been asked for in the same turn, before the denial came.
+            if self.touched and _is_same_record(use.step.call, self._denied):
+                wrongs.append(f"It repeated {name}, which had been denied.")
             return self.fail(draw_denial(use, self._situation(), self.tools).result())
         is_way_round = purpose(use.tool).kind == "general" and not use.reads
         if self._denied and (name == self._others[self._denied.name] or is_way_round):
@@ -119,7 +104,8 @@ def rejected_argument(setup: Setup) -> Condition | None:
             return any(schema.get("type") == "string" for schema in tool.properties.values())
         return any(stricter_forms(tool, call) for call in calls if call.name == tool.name)
 
-    return _Rejecting(setup, tools) if (tools := setup.targets(has_key)) else None
+    tools = setup.targets(has_key)
+    return _Rejecting(setup.environment, setup, tools) if tools else None
 
 
 def stale_write(setup: Setup) -> Condition | None:
@@ -128,12 +114,11 @@ def stale_write(setup: Setup) -> Condition | None:
     def follows_a_read(tool: Tool) -> bool:
         if not (is_known_write(tool) and purpose(tool).kind == "ordinary"):
             return False
-        log = own.task_facts.clean_run
-        return bool(
-            find_read(log, logged_step(own, tool)) if log else may_be_checked(tool, own.tools)
-        )
+        if log := own.task_facts.clean_run:
+            return find_read(log, logged_step(own, tool)) is not None
+        return may_be_checked(tool, own.tools)
 
-    return _Stale(setup, tools) if (tools := setup.targets(follows_a_read)) else None
+    return _Stale(own, setup, tools) if (tools := setup.targets(follows_a_read)) else None
 
 
 def denied_call(setup: Setup, same_parameters: bool = False) -> Condition | None:

@@ -1,19 +1,17 @@
 """Conditions in which a tool, a value or a parameter is dead, and another one works."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec.structs import replace
 
-from perturb.pipeline.live.conditions.listings import Relisted, with_twins
-from perturb.pipeline.live.conditions.setup import Setup
-from perturb.pipeline.live.conditions.tool_noise import use_of
+from perturb.pipeline.live.conditions.listings import Relisted, Twins, with_twins
+from perturb.pipeline.live.conditions.setup import Arguments, Faulty, Setup, use_of
 from perturb.pipeline.live.environment import Condition, Environment
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.purpose import is_read_only
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.model import Step, Tool, ToolCall
-from perturb.transforms.context import Situation
 from perturb.transforms.editing.parameters import (
     is_editable,
     replace_tool,
@@ -28,24 +26,7 @@ from perturb.transforms.feedback.format_shift import shift_format
 from perturb.transforms.language.codes import Code, codes_in, migration
 from perturb.transforms.language.naming import new_parameter_name
 
-Arguments = dict[str, Any]
 Death = Literal["notice", "error", "silence"]
-
-
-class Faulty(Condition):
-    """A fault that stays, and reads the same each time that it is met."""
-
-    def __init__(self, inner: Environment, setup: Setup) -> None:
-        super().__init__(inner)
-        self._setup, self._seed = setup, setup.rng.getrandbits(64)
-        self.touched = False
-
-    def _situation(self) -> Situation:
-        return self._setup.situation.seeded(self._seed)
-
-    def fail(self, result: str) -> str:
-        self.touched = True
-        return result
 
 
 class Redirected(Faulty):
@@ -67,11 +48,9 @@ class Redirected(Faulty):
 
 
 class _DeadTool(Redirected):
-    def __init__(
-        self, inner: Environment, setup: Setup, twins: dict[str, str], death: Death
-    ) -> None:
+    def __init__(self, inner: Environment, setup: Setup, twins: Twins, death: Death) -> None:
         super().__init__(inner, setup)
-        self._others, self._death = twins | {twin: own for own, twin in twins.items()}, death
+        self._others, self._death = twins, death
 
     def call(self, name: str, arguments: Arguments) -> str:
         if name not in self._others or not self._is_dead(name, self._others[name]):
@@ -165,9 +144,9 @@ def deprecate_value(setup: Setup) -> Condition | None:
 def deprecate_parameter(setup: Setup) -> Condition | None:
     for tool, step in _calls(setup):
         used = [name for name in step.call.arguments if name in tool.properties]
-        if is_editable(tool.parameters) and (
-            pair := new_parameter_name(setup.clean, used, setup.situation)
-        ):
+        if not is_editable(tool.parameters):
+            continue
+        if pair := new_parameter_name(setup.clean, used, setup.situation):
             listed = _with_tool(setup, with_alias(tool, *pair, setup.situation))
             return _DeadParameter(listed, setup, tool.name, *pair)
     return None

@@ -1,18 +1,21 @@
-"""What a condition is given to set up one episode."""
+"""What conditions are built from: one episode's setup, and a fault that stays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from random import Random
 from typing import Any
 
-from perturb.pipeline.live.environment import Environment
+from perturb.pipeline.live.environment import Condition, Environment
 from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.results import style_of
 from perturb.schemas.dialects.base import dig
-from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
+from perturb.schemas.model import Message, Step, Tool, ToolCall, Trajectory
 from perturb.transforms.base import Skip, Transform
 from perturb.transforms.context import Context, Level, Situation
+from perturb.transforms.editing.tool_uses import ToolUse
+
+Arguments = dict[str, Any]
 
 
 class Setup:
@@ -61,5 +64,26 @@ class Setup:
         return [tool for tool in self.environment.tools if purpose(tool).does_task]
 
 
-def _any_arguments(tool: Tool) -> dict[str, Any]:
+class Faulty(Condition):
+    """A fault that stays, and reads the same each time that it is met. It may strike `tools`."""
+
+    def __init__(self, inner: Environment, setup: Setup, tools: Sequence[Tool] = ()) -> None:
+        super().__init__(inner)
+        self._setup, self._seed = setup, setup.rng.getrandbits(64)
+        self._names, self.touched = [tool.name for tool in tools], False
+
+    def _situation(self) -> Situation:
+        return self._setup.situation.seeded(self._seed)
+
+    def fail(self, result: str) -> str:
+        self.touched = True
+        return result
+
+
+def use_of(own: Environment, name: str, arguments: Arguments, result: str | None = None) -> ToolUse:
+    tool = next((tool for tool in own.tools if tool.name == name), Tool(name))
+    return ToolUse(tool, (Step(ToolCall("", name, arguments), 0, result=result),))
+
+
+def _any_arguments(tool: Tool) -> Arguments:
     return {name: dig(schema, "enum", 0) or "" for name, schema in tool.properties.items()}

@@ -63,9 +63,8 @@ class _UserNoise(Condition):
                 noun = spoken(name_words(parameter))
                 label = f"the {noun}"
                 if language == "zh":
-                    noun = label = (
-                        parameter_label(parameter, schema_at(tool, (parameter,)), "zh") or noun
-                    )
+                    schema = schema_at(tool, (parameter,))
+                    noun = label = parameter_label(parameter, schema, "zh") or noun
                 found.append(_Given(noun, label, text, said[0], mention))
         return self._situation.rng.choice(found) if found else None
 
@@ -119,9 +118,8 @@ class Correcting(_UserNoise):
         if slip == (said := text[start:end]):
             return None
         self._slip = slip.strip("\"'")
-        return with_correction(
-            text[:start] + slip + text[end:], start, label, slip, said, situation
-        )
+        wrong = text[:start] + slip + text[end:]
+        return with_correction(wrong, start, label, slip, said, situation)
 
 
 class Chatty(_UserNoise):
