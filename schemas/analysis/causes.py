@@ -52,21 +52,18 @@ def shows_form(row: Trajectory, tool: Tool, parameter: str, turn: int, value: st
     near = (prompt[at : at + _NEAR].partition("\n")[0] for at in occurrences(prompt, parameter))
     is_ruled = any(map(_ON_FORM.search, near))
     earlier = (step for step in row.steps if step.turn < turn)
-    return (
-        is_ruled
-        or bool(ISO_DAY.fullmatch(value) and "yyyy" in prompt.lower())
-        or any(
-            parameter in s.call.arguments or f'"{parameter}"' in (s.result or "") for s in earlier
-        )
+    is_seen = any(
+        parameter in s.call.arguments or f'"{parameter}"' in (s.result or "") for s in earlier
     )
+    return is_ruled or is_seen or bool(ISO_DAY.fullmatch(value) and "yyyy" in prompt.lower())
 
 
 def _plain(error: str) -> str:
     """JSON may spell Chinese and quotes with escapes."""
     parsed = jsontext.container(error)
-    return (
-        error if parsed is None else "\n".join(map(jsontext.scalar_text, jsontext.scalars(parsed)))
-    )
+    if parsed is None:
+        return error
+    return "\n".join(map(jsontext.scalar_text, jsontext.scalars(parsed)))
 
 
 @cache

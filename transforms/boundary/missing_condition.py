@@ -42,9 +42,8 @@ class MissingCondition(BuiltInTransform, frozen=True):
             return Skip(reason)
         given = [m for m in find_mentions(trajectory, situation.context) if _could_be_lacking(m)]
         for mention in situation.rng.sample(given, min(len(given), _MOST_TRIED)):
-            exchange = _only_user_has(trajectory, mention) and _exchange(
-                trajectory, mention, situation
-            )
+            is_needed = _only_user_has(trajectory, mention)
+            exchange = _exchange(trajectory, mention, situation) if is_needed else []
             lacking = {} if exchange else _keys_asked_for(trajectory, mention, situation.language)
             if lacking:
                 labels = phrase_table(situation.language)["either"].join(lacking.values())
@@ -130,9 +129,7 @@ def _keys_asked_for(row: Trajectory, mention: Mention, language: str) -> dict[st
 def _could_be_lacking(mention: Mention) -> bool:
     """The id of a public thing is no condition: the user can name the film instead."""
     private = word_set("tools", "stored") | word_set("tools", "live_data") - {"id"}
-    is_private = not purpose(mention.tool).reads or not private.isdisjoint(
-        words_about(mention.tool)
-    )
+    is_private = not purpose(mention.tool).reads or bool(private & words_about(mention.tool))
     is_figure = mention.form in ("money", "percent")
     return mention.is_required and (is_figure or (mention.kind in _KINDS and is_private))
 
@@ -141,9 +138,8 @@ def _has_a_way_round(trajectory: Trajectory, mention: Mention) -> bool:
     """Whether the lookup only supplies an id for the next call, which another tool might too."""
     if not (found := mention.step and id_to_ask_for(trajectory, mention.step)):
         return False
-    suppliers = lookups_for(
-        trajectory.tools, trajectory.tools_by_name[found[0].call.name], found[1]
-    )
+    step, parameter = found
+    suppliers = lookups_for(trajectory.tools, trajectory.tools_by_name[step.call.name], parameter)
     return any(mention.parameter not in tool.required for tool in suppliers)
 
 

@@ -54,9 +54,8 @@ def obscure_turn(
 ) -> Obscured | None:
     later = (step for step in row.steps if step.turn > mention.turn)
     values = [v for s in later for v in argument_values(s)] if was_asked_for(row, mention) else None
-    return obscure(
-        row.messages[mention.turn].content, mention, row.tools, situation, prefer_blur, values
-    )
+    text = row.messages[mention.turn].content
+    return obscure(text, mention, row.tools, situation, prefer_blur, values)
 
 
 def question(
@@ -82,9 +81,8 @@ def acknowledged(
     """The first plain words that the agent says after the correction at `turn` take it up."""
     voice = Voice(row, mention.tool, None, turn, situation)
     slots = {"old": slip, "new": mention.surface}
-    later = takewhile(
-        lambda at: row.messages[at].role != "user", range(turn + 1, len(row.messages))
-    )
+    after = range(turn + 1, len(row.messages))
+    later = takewhile(lambda at: row.messages[at].role != "user", after)
     for at in () if why_speechless(row) else later:
         message = row.messages[at]
         said = split_thought(message)[1]

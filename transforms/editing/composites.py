@@ -67,6 +67,6 @@ def _names(first: Tool, second: Tool) -> list[Words]:
         return [(verb, "and", *two) if verb else (*one, "and", *two)]
     key = one[one.index("by") + 1 :] if "by" in one else name_words(" ".join(first.required[:1]))
     names = [(*two, "by", *key)] * 2 if key and "by" not in two else []
-    return (
-        names if names and "by" in one else [*names, (*one, "with", *thing), (*one, "and", *thing)]
-    )
+    if names and "by" in one:
+        return names
+    return [*names, (*one, "with", *thing), (*one, "and", *thing)]

@@ -9,10 +9,7 @@ from perturb.schemas.analysis.alternatives import DECOY, alternatives_to
 from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.names import is_plain_word, name_words
 from perturb.schemas.analysis.purpose import is_known_write, purpose
-from perturb.schemas.analysis.references import (
-    is_referred_to,
-    refers_to,
-)
+from perturb.schemas.analysis.references import is_referred_to, refers_to
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.context import Situation
@@ -84,11 +81,8 @@ def near_miss(trajectory: Trajectory, tool: Tool, situation: Situation) -> Tool 
     """A dry run, a test stub or the like, with the parameters of `tool`."""
     language = language_of(tool.description)
     action = action_phrase(tool, language) if language in LANGUAGES else None
-    if (
-        not action
-        or not tool.description.strip()
-        or purpose(tool).kind not in ("ordinary", "mental")
-    ):
+    is_plain = purpose(tool).kind in ("ordinary", "mental")
+    if not (action and is_plain and tool.description.strip()):
         return None
     # A first sentence says what a tool does. The rest may promise what a stub does not keep.
     text = closed(tool.description.strip().split("\n")[0].split(". ")[0], language)

@@ -67,9 +67,8 @@ def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | 
     goal = Voice(row, tool, None, use.step.turn, voice.situation).action(language, True)
     move = "ask_other" if other_way else "ask_instead"
     ask = voice.line(f"refuse.{move}", label=label, goal=goal or "")
-    text = join_sentences(
-        [voice.line("refuse.fatal", None, cause), writes_made(voice), ask], language
-    )
+    parts = [voice.line("refuse.fatal", None, cause), writes_made(voice), ask]
+    text = join_sentences(parts, language)
     return voice.to_user(text, "question", move, cause, label=label)
 
 

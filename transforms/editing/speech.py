@@ -4,12 +4,7 @@ import re
 from typing import Literal
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.habits import (
-    habits,
-    must_reason,
-    narration_label,
-    split_thought,
-)
+from perturb.schemas.analysis.habits import habits, must_reason, narration_label, split_thought
 from perturb.schemas.analysis.names import is_plain_word
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
@@ -106,11 +101,10 @@ class Voice:
         thought, said = reasoning(style.thought_language) if thinks else "", ""
         if narrates:
             is_aloud = style.speaks and not thinks and (label or style.answer_tag)
-            said = (
-                reasoning(style.language)
-                if is_aloud
-                else self.line(f"say.{move}", None, cause, **slots)
-            )
+            if is_aloud:
+                said = reasoning(style.language)
+            else:
+                said = self.line(f"say.{move}", None, cause, **slots)
         return self._turn(thought, said and label + said, turn)
 
     def _on_error(self, error: str, turn: int, language: str) -> list[str]:

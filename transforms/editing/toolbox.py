@@ -124,9 +124,8 @@ def draw_distractors(
     """
     spoken = [m.content for m in trajectory.messages if m.role in ("user", "assistant")]
     # A new tool might do what the agent said it could not.
-    if any(
-        pattern("inability").search(m.content) for m in trajectory.messages if m.role == "assistant"
-    ):
+    replies = (message.content for message in trajectory.messages if message.role == "assistant")
+    if any(map(pattern("inability").search, replies)):
         return []
     text = "\n".join(spoken).lower()
     own = trajectory.tools

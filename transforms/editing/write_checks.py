@@ -149,9 +149,8 @@ def _by_field(record: Record) -> dict[tuple[str, ...], set[Any]]:
     """The values under each field name, at any depth. `new_item_ids` goes with `item_id`."""
     found: dict[tuple[str, ...], set[Any]] = {}
     for path, value in jsontext.leaves(record):
-        if words := tuple(
-            word for word in singular_words(jsontext.keys_of(path)[-1]) if word != "new"
-        ):
+        key = jsontext.keys_of(path)[-1]
+        if words := tuple(word for word in singular_words(key) if word != "new"):
             found.setdefault(words, set()).add(value)
     return found
 

@@ -149,9 +149,8 @@ def draw_rejection(mend: Mend, use: ToolUse, situation: Situation) -> Failure | 
     has_own_lines = mend.kind in ("date", "choice", "limit", "missing", "path")
     states_rule = has_own_lines or situation.rng.random() < _SHARE_OF_RULES[situation.level]
     slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
-    return _worded(
-        _REJECTED, f"rejected.{mend.kind if states_rule else 'value'}", use, situation, slots
-    )
+    kind = mend.kind if states_rule else "value"
+    return _worded(_REJECTED, f"rejected.{kind}", use, situation, slots)
 
 
 def draw_stale(use: ToolUse, situation: Situation, is_text_gone: bool = False) -> Failure:

@@ -12,11 +12,7 @@ from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.lookalikes import amended, move_calls, with_near_miss, with_twin
-from perturb.transforms.editing.messages import (
-    edit_message,
-    end_of_turn,
-    fail_and_call_again,
-)
+from perturb.transforms.editing.messages import edit_message, end_of_turn, fail_and_call_again
 from perturb.transforms.editing.renaming import can_rename
 from perturb.transforms.editing.speech import Voice, marked, narrates, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry

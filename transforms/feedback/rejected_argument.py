@@ -108,6 +108,5 @@ def _without_form(tool: Tool, parameter: str) -> Tool:
         plain["description"] = text[: cut.start()] + "." * text.endswith(".")
     if plain == schema:
         return tool
-    return replace(
-        tool, parameters=tool.parameters | {"properties": tool.properties | {parameter: plain}}
-    )
+    properties = tool.properties | {parameter: plain}
+    return replace(tool, parameters=tool.parameters | {"properties": properties})

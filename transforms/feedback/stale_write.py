@@ -61,9 +61,8 @@ class StaleWrite(BuiltInTransform, frozen=True):
         row, again = set_results(trajectory, reads, texts), voice.before_call("write_again", turn)
         errors = error.results(use)
         row = fail_and_call_again(row, use.steps, errors, again, situation)[0]
-        look = replace(
-            voice.before_call("reread", turn, None, errors[0]), tool_calls=(check.lookup.call,)
-        )
+        look = voice.before_call("reread", turn, None, errors[0])
+        look = replace(look, tool_calls=(check.lookup.call,))
         fresh = _stamped(check.lookup, check.if_not_run, 1, situation)
         row = insert_call(row, turn + 2, look, fresh, situation)
         write = next(step for step in row.steps if step.turn == turn + 4)

@@ -44,9 +44,8 @@ def spoken_action(
         return None
     if about.subject[0] in table["people"] and _is_own(trajectory, tool.name):
         rest = spoken(about.object[1:])
-        return str(
-            table["own_account"] if about.reads else f"{about.verb} your {rest or 'account'}"
-        )
+        own: str = table["own_account"] if about.reads else f"{about.verb} your {rest or 'account'}"
+        return own
     action = re.sub(table["fetching"], table["look_up"], action)
     action = re.sub(table["needless"], "", action)
     return _with_record(action, tool, values) or action + _subject(tool, values)

@@ -93,17 +93,11 @@ def parameter_label(name: str, schema: dict[str, Any], language: str) -> str | N
         words = words[1:]  # nobody is asked for "the user city"
     if words[-1:] == ("phone",):
         words = (*words, "number")
-    if (
-        is_bare
-        or (len(words) == 1 and words[0] in _listed("bare"))
-        or words[-1] in _listed("padding")
-    ):
+    is_vague = len(words) == 1 and words[0] in _listed("bare")
+    if is_bare or is_vague or words[-1] in _listed("padding"):
         return described
-    if (
-        schema.get("type") in ("integer", "number")
-        and len(words) == 1
-        and singular(words[0]) != words[0]
-    ):
+    is_number = schema.get("type") in ("integer", "number")
+    if is_number and len(words) == 1 and singular(words[0]) != words[0]:
         return f"the number of {words[0]}"
     # `edate`, `dose_mg` and `check_out` are not what a person says.
     documented = {singular(word) for word in name_words(description) if len(word) > 3}
@@ -184,11 +178,8 @@ def chinese_label(parameter: str, description: str) -> str | None:
         return str(known)
     clause = _chinese_pattern("owner").sub("", _first_clause(description))
     fits = 2 <= len(clause) <= _LONGEST_LABEL and language_of(clause) == "zh"
-    return (
-        clause
-        if fits and not value_tokens(clause) and not _chinese_pattern("no_label").search(clause)
-        else None
-    )
+    is_label = fits and not value_tokens(clause) and not _chinese_pattern("no_label").search(clause)
+    return clause if is_label else None
 
 
 def _first_clause(text: str) -> str:

@@ -70,18 +70,16 @@ def blurred(text: str, mention: Mention, situation: Situation) -> Obscured | Non
     language = situation.language
     about = f"{mention.parameter} {mention.schema.get('description')}".lower()
     for rule in read_toml("requests.toml")[language]["vague"]:
-        if mention.form not in rule["forms"] or mention.kind not in rule.get(
-            "kinds", [mention.kind]
-        ):
+        fits_kind = "kinds" not in rule or mention.kind in rule["kinds"]
+        if mention.form not in rule["forms"] or not fits_kind:
             continue
         if "not_for" in rule and re.search(rule["not_for"], about):
             continue
         before = re.search(f"(?:{rule['before']})\\Z", text[: mention.start])
         ending = re.compile(rule["after"]) if "after" in rule else _pattern(language, "phrase_end")
         after = ending.match(text, mention.end)
-        sentence = (
-            text[mention.sentence[0] : mention.start] + text[mention.end : mention.sentence[1]]
-        )
+        first, last = mention.sentence
+        sentence = text[first : mention.start] + text[mention.end : last]
         if not before or not after or ("unless" in rule and re.search(rule["unless"], sentence)):
             continue
         noun = _group(before, "noun") or _group(after, "noun") or _noun_of(mention)
@@ -121,9 +119,8 @@ def with_sentences(text: str, before: list[str], after: list[str], situation: Si
         hello = re.sub("，", "！", hello.strip().replace(",", "!"))
         body = body[:1].upper() + body[1:]
     paragraph = body.partition("\n")[0].rstrip()
-    if after and (
-        len(paragraph) == len(body.rstrip()) or _ends_sentence(paragraph, language, context)
-    ):
+    is_whole = len(paragraph) == len(body.rstrip())
+    if after and (is_whole or _ends_sentence(paragraph, language, context)):
         body = append_sentences(body, len(paragraph), after, language)
     else:
         before = before + after

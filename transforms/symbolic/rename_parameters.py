@@ -114,9 +114,8 @@ def _rename(trajectory: Trajectory, names: dict[str, str]) -> Trajectory:
     def relabelled(label: Perturbation) -> Perturbation:
         own = label.claims
         if own.fault == "parameter":
-            return label.amended(
-                Claims(old=names.get(str(own.old), ""), new=names.get(own.new, ""))
-            )
+            old, new = names.get(str(own.old), ""), names.get(own.new, "")
+            return label.amended(Claims(old=old, new=new))
         return label.amended(Claims(parameter=names.get(own.parameter, "")))
 
     edited = replace_in_messages(trajectory, names, speaks_of_arguments)

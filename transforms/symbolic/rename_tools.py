@@ -47,7 +47,7 @@ class RenameTools(BuiltInTransform, frozen=True):
         # Uncalled tools change too: otherwise the odd name would point at the tool to call.
         tools = [tool for tool in trajectory.tools if not situation.context.is_protected(tool)]
         tools = [tool for tool in tools if can_rename(trajectory, tool)]
-        rounds = [(scheme,) for scheme in _NATURAL[self.level]]
+        rounds: list[tuple[Scheme, ...]] = [(scheme,) for scheme in _NATURAL[self.level]]
         rounds = [_PAPER[self.level]] if self.style == "paper" else rounds
         # A twin's name may be a synonym already, and a synonym of that drifts from the meaning.
         has_twins = any(label.claims.twins for label in trajectory.perturbations)

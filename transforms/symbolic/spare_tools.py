@@ -41,9 +41,8 @@ class SpareTools(BuiltInTransform, frozen=True):
         if situation.rng.random() < self.aliases:
             trajectory = _with_spare_spelling(trajectory, use, situation)
         tool = trajectory.tools_by_name[use.tool.name]
-        trajectory, _, twins = with_twin(
-            trajectory, use._replace(tool=tool), situation.rng.choice(_ROLES), situation
-        )
+        role = situation.rng.choice(_ROLES)
+        trajectory, _, twins = with_twin(trajectory, use._replace(tool=tool), role, situation)
         if not twins:
             return Skip("no name is free")
         row = self._label(trajectory, Claims(twins=twins))

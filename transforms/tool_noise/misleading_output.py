@@ -85,9 +85,8 @@ def _own_lookups(row: Trajectory, use: ToolUse) -> list[Lookup]:
     """The tool's earlier results. A later one would answer a question that is yet to come."""
     at = row.steps.index(use.step)
     earlier = (s for s in row.steps[max(0, at - _NEARBY_CALLS) : at] if s.turn < use.step.turn)
-    real = (
-        s for s in earlier if s.call.name == use.tool.name and s.answer not in row.failed_results
-    )
+    same = (step for step in earlier if step.call.name == use.tool.name)
+    real = (step for step in same if step.answer not in row.failed_results)
     return [lookup for step in real if (lookup := lookup_of(row, step))]
 
 

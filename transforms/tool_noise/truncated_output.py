@@ -28,9 +28,8 @@ class TruncatedOutput(BuiltInTransform, frozen=True):
         use = pick_use_to_retry(trajectory, situation, suits, "no lookup has a result to cut")
         if isinstance(use, Skip):
             return use
-        retry = call_again(
-            trajectory, use, [cut(use.step.result or "", situation)], "refetch", situation
-        )
+        broken = cut(use.step.result or "", situation)
+        retry = call_again(trajectory, use, [broken], "refetch", situation)
         claims = Claims(fault="unusable", failed=retry.failed, tool=use.tool.name)
         return self._label(retry.trajectory, claims)
 

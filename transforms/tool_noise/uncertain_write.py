@@ -69,10 +69,8 @@ class UncertainWrite(BuiltInTransform, frozen=True):
         if after and has_run:
             row, shown = set_results(row, use.steps, failure.results(use)), {"check_write": after}
             if situation.rng.random() < _SHARE_IN_FLIGHT:
-                shown = {
-                    "check_write": in_flight(check.if_not_run, situation),
-                    "check_again": after,
-                }
+                running = in_flight(check.if_not_run, situation)
+                shown = {"check_write": running, "check_again": after}
             if use.step.answer is None:
                 ending = voice.to_user(voice.line("say.write_ran"), "answer", "write_ran")
                 row = cut_tail(row, turn + 2, [ending])

@@ -47,25 +47,18 @@ class InconsistentRequest(BuiltInTransform, frozen=True):
                 continue
             text = text[: mention.start] + slip + text[mention.end :]
             row = edit_message(trajectory, mention.turn, content=text)
-            if (
-                turn == mention.turn
-                and _is_worth_reading_back(row, mention)
-                and situation.rng.random() < 0.85
-            ):
+            may_read_back = turn == mention.turn and _is_worth_reading_back(row, mention)
+            if may_read_back and situation.rng.random() < 0.85:
                 exchange = [read_back(row, mention, slip, situation), Message("user")]
                 row, turn = splice(row, turn + 1, turn + 1, exchange), turn + 2
-            said = mention.surface
-            start = (
-                mention.start
-                if turn == mention.turn
-                else len(row.messages[turn].content.partition("\n")[0])
-            )
+            said, text = mention.surface, row.messages[turn].content
+            start = mention.start if turn == mention.turn else len(text.partition("\n")[0])
             # Of several values for one parameter, only the old one says which is replaced.
             values = {
                 repr(s.call.arguments.get(mention.parameter, mention.value)) for s in row.steps
             }
             label = mention.label_for("user") if len(values) == 1 else None
-            text = with_correction(row.messages[turn].content, start, label, slip, said, situation)
+            text = with_correction(text, start, label, slip, said, situation)
             row = edit_message(row, turn, content=text)
             if turn > mention.turn:
                 row = acknowledged(row, turn, mention, slip, situation)
@@ -117,10 +110,8 @@ def _can_swap(text: str, mention: Mention, decoy: str) -> bool:
     is_glossed = re.match(r", [A-Z][A-Za-z]| \(| [A-Z][a-z]", text[mention.end :])
     has_article = re.search(r"\ban? \Z", text[: mention.start])
     vowels = "aeiouAEIOU8"
-    sounds_alike = (decoy[0] in vowels) == (mention.surface[0] in vowels) and decoy[:2] not in (
-        "11",
-        "18",
-    )
+    starts_alike = (decoy[0] in vowels) == (mention.surface[0] in vowels)
+    sounds_alike = starts_alike and decoy[:2] not in ("11", "18")
     is_dated = mention.form == "date" and re.search(r"day,? (the )?\Z", text[: mention.start])
     is_bracketed = text[: mention.start].endswith("(")
     own, rest = words_said([mention.surface]), text[: mention.start] + text[mention.end :]

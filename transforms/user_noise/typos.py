@@ -42,14 +42,11 @@ class Typos(BuiltInTransform, frozen=True):
             text = trajectory.messages[turn].content
             free = _EXACT.sub(lambda match: "\0" * len(match[0]), text)
             if is_chinese:
-                spans = [
-                    (i, i + 1) for i, c in enumerate(free) if c in homophones and c not in needed
-                ]
+                places = (at for at, c in enumerate(free) if c in homophones and c not in needed)
+                spans = [(at, at + 1) for at in places]
             else:
-                words = _WORD.finditer(free)
-                spans = [
-                    m.span() for m in words if m[0] not in spared and m[0][:_STEM] not in stems
-                ]
+                words = (word for word in _WORD.finditer(free) if word[0] not in spared)
+                spans = [word.span() for word in words if word[0][:_STEM] not in stems]
             count = round(len(spans) * _SHARES[self.level] + (0 if hit else 0.5))
             chosen = situation.rng.sample(spans, min(count, len(spans)))
             for start, end in sorted(chosen, reverse=True):
