@@ -27,6 +27,10 @@ _REASON_FIRST = re.compile(
     r"(?i)\b(?:reasoning|think|thoughts?|explain)\b[^.\n]{0,60}\bbefore\b[^.\n]{0,30}\b(?:tool|call)"
     r"|\bbefore\b[^.\n]{0,30}\b(?:tool|call)[^.\n]{0,60}\b(?:reasoning|think|thoughts?|explain)\b"
 )
+_ONE_CALL = re.compile(
+    r"(?i)\b(?:one|single|1) (?:tool|function)\b[^.\n]{0,20}\b(?:at a time|per|at once|each)\b"
+    r"|(?:\bno|\bnot|never|n't)\b[^.\n]{0,40}\b(?:parallel|simultaneous)"
+)
 _GAGS = ("hides_tools", "reply_format")
 _FENCED = re.compile(r"\A```\w*\n(.*)\n```\Z", re.S)
 _SAMPLE = 300  # characters of each message; enough to tell a language
@@ -103,6 +107,11 @@ def must_reason(trajectory: Trajectory) -> bool:
     return any(_REASON_FIRST.search(message.content) for message in opening) or any(
         narration_label(message) for message in trajectory.messages if message.tool_calls
     )
+
+
+@cached_on_object
+def must_call_singly(trajectory: Trajectory) -> bool:
+    return any(_ONE_CALL.search(m.content) for m in trajectory.messages if m.role == "system")
 
 
 @cached_on_object

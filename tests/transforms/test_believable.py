@@ -112,6 +112,27 @@ def test_every_transform_has_words_for_an_agent_that_thinks(name):
         assert all(m.reasoning for m in row.messages if m.role == "assistant")
 
 
+@pytest.mark.parametrize(
+    "prompt", ["Make at most one tool call at a time.", "Never call functions in parallel."]
+)
+def test_calls_are_not_repeated_together_where_the_prompt_forbids_it(prompt):
+    def two_calls(prompt):
+        source = one_call(GET_ORDER, {"order_id": "A1"}, prompt)
+        system, request, turn, answer, reply = source.messages
+        second = replace(turn.tool_calls[0], id="second", arguments={"order_id": "A2"})
+        turn = replace(turn, tool_calls=(*turn.tool_calls, second))
+        turns = (system, request, turn, answer, replace(answer, tool_call_id="second"), reply)
+        return replace(source, messages=turns)
+
+    assert draws("deprecate_tool", two_calls("You help people."), 3)
+    assert not draws_or_none("deprecate_tool", two_calls(prompt), 3)
+
+
+def test_a_hand_off_has_no_twin():
+    transfer = tool("transfer_to_human_agents", "Transfer the user to a human.", summary="Why.")
+    assert not draws_or_none("spare_tools", one_call(transfer, {"summary": "Angry."}), 3)
+
+
 def test_one_retry_works_beside_a_twin():
     rows = [apply("transient_failure", order_dialogue(), n, level=3, twins=0.5) for n in range(30)]
     claims = [row.perturbations[0].claims for row in rows]

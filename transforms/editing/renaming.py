@@ -177,6 +177,7 @@ def _relabel(label: Perturbation, names: Mapping[str, str]) -> Perturbation:
     changes = Claims(
         tool=final(own.tool),
         replacement=final(own.replacement),
+        handed_to=final(own.handed_to),
         twins={final(twin): final(base) for twin, base in own.twins.items()},
         merged=[*map(final, own.merged)],
         renamed={old: final(new) for old, new in own.renamed.items()},

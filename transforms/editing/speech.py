@@ -4,7 +4,13 @@ import re
 from typing import Literal
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.habits import habits, must_reason, narration_label, split_thought
+from perturb.schemas.analysis.habits import (
+    habits,
+    must_call_singly,
+    must_reason,
+    narration_label,
+    split_thought,
+)
 from perturb.schemas.analysis.names import is_plain_word
 from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
@@ -29,6 +35,8 @@ def can_call_again(trajectory: Trajectory, turn: int) -> bool:
     style = habits(trajectory)
     if not (thinks or narrates) and must_reason(trajectory):
         return False  # it would copy the source's lapse
+    if len(trajectory.messages[turn].tool_calls) > 1 and must_call_singly(trajectory):
+        return False
     return (not thinks or style.thought_language in LANGUAGES) and (
         not narrates or style.language in LANGUAGES
     )

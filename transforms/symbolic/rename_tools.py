@@ -27,7 +27,7 @@ class RenameTools(BuiltInTransform, frozen=True):
     """Level 1 uses an API team's synonyms, 2 a new naming convention, and 3 both.
 
     With `style="paper"`, level 1 uses any synonym, 2 fillers and typos, and 3 opaque codes.
-    Beside a twin, only a convention or opaque codes are used. `under_policy` is the chance of
+    Beside a twin, only an affix or opaque codes are used. `under_policy` is the chance of
     renaming a row whose system prompt is a whole policy.
     """
 
@@ -52,7 +52,7 @@ class RenameTools(BuiltInTransform, frozen=True):
         # A twin's name may be a synonym already, and a synonym of that drifts from the meaning.
         has_twins = any(label.claims.twins for label in trajectory.perturbations)
         if has_twins and (self.style, self.level) != ("paper", 3):
-            rounds = [("convention",), ("filler",)]
+            rounds = [("filler",)]
         for schemes in rounds:
             namer, names = Namer(trajectory, situation), {}
             for tool in tools:

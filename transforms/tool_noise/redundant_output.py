@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from perturb.data import read_toml
 from perturb.schemas import jsontext
+from perturb.schemas.analysis.purpose import works_locally
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Step, Tool, Trajectory
 from perturb.transforms.base import BuiltInTransform, Skip
@@ -30,6 +31,10 @@ class RedundantOutput(BuiltInTransform, frozen=True):
     summary = "The answer is buried in logs and harmless warnings; the agent carries on."
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        if any(label.name == self.name for label in trajectory.perturbations):
+            return Skip("the row's service has its noise already")
+        if any(works_locally(tool) == "shell" for tool in trajectory.tools):
+            return Skip("a workspace prints no service's logs")
         steps = results_of_one_tool(trajectory, bool, situation)
         if not steps:
             return Skip("no call has a result")
@@ -41,12 +46,16 @@ class RedundantOutput(BuiltInTransform, frozen=True):
 def bury(steps: Sequence[Step], tool: Tool, situation: Situation) -> list[str]:
     """One tool's results amid noise. Each has the same keys, as one service would give them."""
     layout = situation.rng.getrandbits(64)
-    return [_buried(step.result or "", tool, Random(layout), situation) for step in steps]
+    kind: Literal["logs", "warnings"] = "logs" if situation.level > 1 else "warnings"
+    alarm = _harmless(kind, tool, situation.rng, situation.context).split("\n")
+    # A warning stays, but an incident on every call would be a broken service.
+    alarms = [alarm, *[alarm if kind == "warnings" else []] * (len(steps) - 1)]
+    pairs = zip(steps, alarms, strict=True)
+    return [_buried(step.result or "", own, tool, Random(layout), situation) for step, own in pairs]
 
 
-def _buried(result: str, tool: Tool, layout: Random, situation: Situation) -> str:
+def _buried(result: str, alarm: list[str], tool: Tool, layout: Random, situation: Situation) -> str:
     level, rng, parsed = situation.level, situation.rng, jsontext.container(result)
-    alarm = _harmless("logs" if level > 1 else "warnings", tool, rng, situation.context).split("\n")
     if parsed is None and level == 1:
         return "\n".join([result, *alarm])
     logs = _opening_logs(tool, situation) + alarm

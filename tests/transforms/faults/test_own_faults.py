@@ -12,7 +12,7 @@ from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.faults.own_faults import read_faults
 from perturb.transforms.recipe import Recipe
 from perturb.transforms.recipe_files import load_recipe, recipe_toml, with_faults
-from tests.dialogues import HANDOFF, draws, draws_or_none, order_dialogue, tool
+from tests.dialogues import HANDOFF, apply, draws, draws_or_none, order_dialogue, tool
 from tests.pipeline.support import rows_of, with_call
 
 ERROR = '{"ok":false,"error":"locked", "tool":"{tool}","other":"{x}"}'
@@ -45,6 +45,8 @@ def test_a_hand_off_calls_the_rows_own_tool_and_tells_what_stands():
         assert (transfer.name, row.outcome) == ("transfer_to_human", "refused")
         assert "send the receipt to kim@example.com" in transfer.arguments["summary"]
         assert "cancel order A1042" in transfer.arguments["summary"]
+        renamed = apply("rename_tools", row, level=3, style="paper")
+        assert renamed.perturbations[0].claims.handed_to == renamed.steps[-1].call.name
 
 
 @pytest.mark.parametrize("tools", [[], [tool("transfer_to_human", "To a person.", queue_id="Id.")]])
