@@ -80,8 +80,10 @@ def encode_row(row: Row) -> dict[str, Any]:
 def decode_row(cells: Mapping[str, Any]) -> Row:
     """The inverse of `encode_row`. JSON cells may be text or already parsed."""
     labels = tuple(
-        Perturbation(**label | {"detail": _parsed(label["detail"])})
-        for label in cells["perturbations"]
+        Perturbation(
+            own["name"], own["family"], own["level"], own["position"], _parsed(own["detail"])
+        )
+        for own in cells["perturbations"]
     )
     trajectory = replace(_trajectory(cells), perturbations=labels, outcome=cells["outcome"])
     return Row(

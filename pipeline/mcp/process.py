@@ -136,7 +136,7 @@ class AgentRun:
 def _family_of(process: psutil.Process) -> list[psutil.Process]:
     with suppress(psutil.Error):
         return [process, *process.children(recursive=True)]
-    return []
+    return [process]
 
 
 def _kill(processes: Sequence[psutil.Process]) -> None:

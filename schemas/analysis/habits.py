@@ -27,11 +27,13 @@ _REASON_FIRST = re.compile(
     r"(?i)\b(?:reasoning|think|thoughts?|explain)\b[^.\n]{0,60}\bbefore\b[^.\n]{0,30}\b(?:tool|call)"
     r"|\bbefore\b[^.\n]{0,30}\b(?:tool|call)[^.\n]{0,60}\b(?:reasoning|think|thoughts?|explain)\b"
 )
+# A false alarm only costs a row, so any denial in a sentence about parallel calls counts.
 _ONE_CALL = re.compile(
-    r"(?i)\b(?:one|single|1) (?:tool|function)\b[^.\n]{0,20}\b(?:at a time|per|at once|each)\b"
-    r"|(?:\bno|\bnot|never|n't)\b[^.\n]{0,40}\b(?:parallel|simultaneous)"
+    r"(?i)\b(?:one|single|1)\b[^.\n]{0,30}\b(?:at a time|at once|per (?:turn|message|response))"
+    r"|(?:\bno|\bnot|never|n't|avoid)\b[^.\n]{0,40}\b(?:parallel|simultaneous)"
+    r"|\b(?:parallel|simultaneous)[^.\n]{0,40}(?:\bnot|n't|forbid|disa|unsupported)"
 )
-_GAGS = ("hides_tools", "reply_format")
+_GAGS = _GAGS = ("hides_tools", "reply_format")
 _FENCED = re.compile(r"\A```\w*\n(.*)\n```\Z", re.S)
 _SAMPLE = 300  # characters of each message; enough to tell a language
 _LONGEST_KEPT = 4000

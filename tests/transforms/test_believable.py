@@ -102,18 +102,26 @@ def test_a_twin_differs_by_its_verb_or_an_affix_and_no_rename_adds_a_second_syno
         assert all(verbs[old] <= {*new.split("_")} for old, new in renamed.items())
 
 
-@pytest.mark.parametrize("name", sorted(catalogue()))
-def test_every_transform_has_words_for_an_agent_that_thinks(name):
+def test_every_transform_has_words_for_an_agent_that_thinks():
     source = order_dialogue()
     messages = [
         replace(m, reasoning="I see.") if m.role == "assistant" else m for m in source.messages
     ]
-    for row in draws_or_none(name, replace(source, messages=tuple(messages)), 9):
-        assert all(m.reasoning for m in row.messages if m.role == "assistant")
+    thinker = replace(source, messages=tuple(messages))
+    for name in catalogue():
+        rows = draws_or_none(name, thinker, 9)
+        assert bool(rows) == bool(draws_or_none(name, source, 9)), name
+        assert all(m.reasoning for row in rows for m in row.messages if m.role == "assistant")
 
 
 @pytest.mark.parametrize(
-    "prompt", ["Make at most one tool call at a time.", "Never call functions in parallel."]
+    "prompt",
+    [
+        "Make at most one tool call at a time.",
+        "Never call functions in parallel.",
+        "Parallel tool calls are not allowed.",
+        "Call tools one at a time.",
+    ],
 )
 def test_calls_are_not_repeated_together_where_the_prompt_forbids_it(prompt):
     def two_calls(prompt):
@@ -124,8 +132,28 @@ def test_calls_are_not_repeated_together_where_the_prompt_forbids_it(prompt):
         turns = (system, request, turn, answer, replace(answer, tool_call_id="second"), reply)
         return replace(source, messages=turns)
 
-    assert draws("deprecate_tool", two_calls("You help people."), 3)
+    assert draws("deprecate_tool", two_calls("Make independent calls in parallel."), 3)
     assert not draws_or_none("deprecate_tool", two_calls(prompt), 3)
+
+
+def test_a_parameter_keeps_its_name_where_a_description_offers_it_as_a_value():
+    field = "Available fields: 'email_id', 'subject'."
+    spec = tool("get_email", "Get a field of an email.", email_id="The email.", zip=field)
+    for row in draws("rename_parameters", one_call(spec, {"email_id": "7", "zip": "x"}), 9):
+        assert [*row.perturbations[0].claims.renamed_parameters] == ["zip"]
+
+
+def test_a_refusal_that_waits_for_a_value_keeps_the_label_and_does_not_end_the_task():
+    turns = [
+        user("Where is my order?"),
+        agent("Reasoning: I need its id.\n<question>What is the order ID?</question>"),
+        user("It is A1042."),
+        call("get_order", order_id="A1042") | {"content": "Reasoning: I can look it up."},
+        result({"state": "sent"}),
+        agent("Reasoning: I have it.\n<answer>It was sent.</answer>"),
+    ]
+    for row in draws("missing_condition", dialogue(turns, [GET_ORDER]), 6):
+        assert re.fullmatch(r"(?s)Reasoning: .*</question>", row.messages[-1].content)
 
 
 def test_a_hand_off_has_no_twin():

@@ -167,6 +167,7 @@ def test_a_denial_ends_the_row_although_a_twin_or_a_shell_is_listed():
             assert "you declined" in said
         else:
             quoted = said.split('"')[-2] if "answered" in said else ""
+            assert not any(name in said for name in row.tools_by_name if "_" in name)
             assert shows_cause(quoted, "denied") and quoted in error if quoted else "denied" in said
     outage = edit_message(rows[0], len(rows[0].messages) - 2, content='{"error": "410 Gone"}')
     assert "stops as if forbidden" in complaints(outage, order_dialogue())

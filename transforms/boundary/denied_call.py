@@ -4,7 +4,7 @@ import re
 
 from perturb.schemas.analysis.causes import shows_cause
 from perturb.schemas.analysis.purpose import has_handoff, purpose
-from perturb.schemas.model import Message, Trajectory
+from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends
@@ -13,7 +13,7 @@ from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_in
 from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice, gist_of
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.faults.drawing import DECLINED, draw_denial
+from perturb.transforms.faults.drawing import DECLINED, Failure, draw_denial
 
 _SCRIPT = re.compile(r"\s*(?:(?:python[\d.]*|node) (?:-[ce ]|<<)|(?:echo|bc|expr)\b)")
 
@@ -49,17 +49,18 @@ class DeniedCall(BuiltInTransform, frozen=True):
         row, use, twins = beside_twin(trajectory, use, self.twins, situation)
         error, failed = draw_denial(use, situation, row.tools), result_indexes(row, use.steps)
         row = set_results(row, use.steps, error.results(use))
-        ending = _ending(voice, row.messages[failed[0]].content, error.name == DECLINED)
+        gist = gist_of(row.messages[failed[0]].content, use.tool)
+        ending = refusal(voice, "denied", _reason(error, gist), error=gist)
         row = cut_tail(row, end_of_turn(row, turn), [ending])
         claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)
         return with_near_miss(self._label(row, claims), use.tool, situation)
 
 
-def _ending(voice: Voice, error: str, is_users_own: bool) -> Message:
-    """It quotes the denial if it can: a model that learns one phrase says it of any error."""
-    gist = gist_of(error, voice.tool)
-    cause = DECLINED if is_users_own else "quoted" if shows_cause(gist, "denied") else "denied"
-    return refusal(voice, "denied", cause, error=gist)
+def _reason(error: Failure, gist: str) -> str:
+    """The denial is quoted if it can be: a model that learns one phrase says it of any error."""
+    if error.name == DECLINED and not error.is_own:
+        return DECLINED
+    return "quoted" if shows_cause(gist, "denied") else "denied"
 
 
 def _only_computes(use: ToolUse) -> bool:

@@ -48,7 +48,11 @@ def refusal(
         parts.append(voice.line(_CLOSINGS[move]))
     text = join_sentences(parts, habits(trajectory).language)
     thought = {"label": mention.label} if mention else {}
-    return voice.to_user(text, "answer", f"refuse_{move}", cause, error=error, **thought)
+    # The tag of an answer ends the task, and the user may yet find the value.
+    is_open = mention and habits(trajectory).question_tag
+    return voice.to_user(
+        text, "question" if is_open else "answer", f"refuse_{move}", cause, error=error, **thought
+    )
 
 
 def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | None:

@@ -55,7 +55,7 @@ def add_twins(
     """
     rng, context = situation.rng, situation.context
     others = [t for t in trajectory.tools if t is not tool and t.properties]
-    others = [t for t in others if can_have_twin(t, context)]
+    others = [t for t in others if purpose(t).does_task and can_have_twin(t, context)]
     namer = Namer(trajectory, situation)
     twins = {}
     # Tools that are called and work come first, so that a twin is no sign of a failure.
@@ -92,7 +92,9 @@ def can_have_twin(tool: Tool, context: Context) -> bool:
     """A name is enough to try another lookup, but no proof that two tools make the same change."""
     is_described = tool.description.strip() or context.faults.new_name(tool.name)
     is_known = bool(is_described) or (purpose(tool).reads and purpose(tool).kind != "general")
-    is_service = purpose(tool).does_task and not works_locally(tool) and is_known
+    is_service = purpose(tool).is_service and not works_locally(tool) and is_known
+    if purpose(tool).kind == "handoff" and not context.faults.new_name(tool.name):
+        return False  # nobody lists two ways to reach the same colleague
     return is_service and not context.is_protected(tool) and tool.origin != DECOY
 
 

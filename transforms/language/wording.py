@@ -49,6 +49,7 @@ _UNREAD = re.compile(
 _AGENT_SLOTS = frozenset({"action", "reason", "tool"})
 _OPTIONAL_SLOTS = {
     "ask.value": {"action"},
+    "rejected.value": {"tool"},
     "user.answer": {"label"},
     "user.answer_buried": {"label"},
     "user.cannot_give": {"label"},

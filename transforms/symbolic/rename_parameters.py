@@ -1,11 +1,12 @@
 """Argument names change, and the agent goes by the schema."""
 
+import re
 from typing import Any
 
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.names import is_plain_word
-from perturb.schemas.analysis.references import refers_to
+from perturb.schemas.analysis.references import documentation, refers_to
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Message, Perturbation, Tool, ToolCall, Trajectory
@@ -25,6 +26,7 @@ from perturb.transforms.editing.renaming import (
 )
 from perturb.transforms.language.naming import Namer, NameStyle, Scheme, mixes_casings
 
+_QUOTED = re.compile(r"""['"](\w+)['"]""")
 # For each level, the schemes to try on all names, until one changes a call.
 _SCHEMES: dict[NameStyle, dict[int, tuple[Scheme, ...]]] = {
     "natural": {1: ("usual", "convention"), 2: ("convention", "usual"), 3: ("both", "usual")},
@@ -57,6 +59,8 @@ class RenameParameters(BuiltInTransform, frozen=True):
             for name, schema, siblings in properties_of(tool.parameters):
                 is_described[name] = is_described.get(name, True) and _tells(schema, siblings)
                 fixed.update(() if is_open else (name,))
+            # In quotes, a name may be a value: "Available fields: 'email_id', 'subject'".
+            fixed.update(_QUOTED.findall(documentation(tool)))
         # The policy, the user or an answer may mean the field of a result, whose name stays.
         instructions = "\n".join(
             m.content for m in trajectory.messages if m.role != "tool" and not m.tool_calls

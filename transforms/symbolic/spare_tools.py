@@ -2,7 +2,7 @@
 
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
-from perturb.transforms.base import BuiltInTransform, Share, Skip
+from perturb.transforms.base import BuiltInTransform, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.lookalikes import with_near_miss, with_twin
 from perturb.transforms.editing.parameters import (
@@ -30,7 +30,7 @@ class SpareTools(BuiltInTransform, frozen=True):
     family = "symbolic"
     summary = "A successor or equivalent tool is listed, yet the first call works."
 
-    aliases: Share = 0.3
+    aliases: float = 0.3  # no `Share`, as a stored recipe may hold more than 1
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         uses = [use for use in open_uses(trajectory, situation.context) if use.is_first_use]

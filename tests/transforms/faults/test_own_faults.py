@@ -78,6 +78,12 @@ def test_only_the_users_faults_are_used_under_a_prompts_own_rule():
     )
 
 
+def test_an_own_denial_is_not_laid_at_the_users_door_for_its_name():
+    error = {"name": "declined", "results": ["Declined by the fraud policy"], "cause": "denied"}
+    for row in draws("denied_call", order_dialogue(), 6, context_with("stop", **error)):
+        assert '"Declined by the fraud policy"' in row.messages[-1].content
+
+
 @pytest.mark.parametrize("name", ["deprecate_tool", "rename_tools"])
 def test_a_migration_gives_the_real_new_name(name):
     faults = read_faults({"migration": [{"old": "cancel_order", "new": "orders_cancel"}]})

@@ -46,7 +46,7 @@ if __name__ == "__main__":
     index._SMALLEST_UNIT_BYTES, index.BLOCK_BYTES = UNIT_BYTES, BLOCK_BYTES
     for module in ("launch", "graph"):
         import_module(f"perturb.pipeline.beam.{module}")
-    import_module("perturb.pipeline.dataset.describing")
+    import_module("perturb.pipeline.dataset.card")
     # Planning once fills the caches that every try would otherwise fill.
     Build([arguments[1]], Folder(template), {"only": "deprecate_tool"}, True).make_plan(int)
     import_module("apache_beam.runners.portability.fn_api_runner")
