@@ -83,7 +83,7 @@ def run_sft(
             return _Trainer(model, arguments, train_dataset=rows, processing_class=chat.tokenizer)
 
         with prepared(make, settings, report) as trainer:
-            _check_memory(trainer, {(examples.lengths[n], examples.targets[n]) for n in order})
+            _check_memory(trainer, [*zip(examples.lengths, examples.targets, strict=True)], order)
             tests = [row for row in tests if trainer.fits(row.size, row.targets)]
             facts = {
                 "rows": len(examples.lengths),
@@ -97,10 +97,12 @@ def run_sft(
             return fit(trainer, folder, report, facts, tests)
 
 
-def _check_memory(trainer: _Trainer, sizes: set[tuple[int, int]]) -> None:
+def _check_memory(trainer: _Trainer, sizes: list[tuple[int, int]], order: list[int]) -> None:
     """Which rows are trained on never depends on the memory that happens to be free."""
-    if too_large := [size for size in sizes if not trainer.fits(*size)]:
-        remedy = f"pass --max-length {min(too_large)[0] - 1} --skip-long to leave out such rows"
+    if too_large := [size for size in {sizes[n] for n in order} if not trainer.fits(*size)]:
+        # Of all rows, since others take the place of those that are left out.
+        shortest, _ = min(size for size in set(sizes) if not trainer.fits(*size))
+        remedy = f"pass --max-length {shortest - 1} --skip-long to leave out such rows"
         raise trainer.too_large("a row", *max(too_large), remedy)
 
 
