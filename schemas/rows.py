@@ -81,9 +81,13 @@ def decode_row(cells: Mapping[str, Any]) -> Row:
     """The inverse of `encode_row`. JSON cells may be text or already parsed."""
     labels = tuple(
         Perturbation(
-            own["name"], own["family"], own["level"], own["position"], _parsed(own["detail"])
+            label["name"],
+            label["family"],
+            label["level"],
+            label["position"],
+            _parsed(label["detail"]),
         )
-        for own in cells["perturbations"]
+        for label in cells["perturbations"]
     )
     trajectory = replace(_trajectory(cells), perturbations=labels, outcome=cells["outcome"])
     return Row(

@@ -33,7 +33,7 @@ _ONE_CALL = re.compile(
     r"|(?:\bno|\bnot|never|n't|avoid)\b[^.\n]{0,40}\b(?:parallel|simultaneous)"
     r"|\b(?:parallel|simultaneous)[^.\n]{0,40}(?:\bnot|n't|forbid|disa|unsupported)"
 )
-_GAGS = _GAGS = ("hides_tools", "reply_format")
+_GAGS = ("hides_tools", "reply_format")
 _FENCED = re.compile(r"\A```\w*\n(.*)\n```\Z", re.S)
 _SAMPLE = 300  # characters of each message; enough to tell a language
 _LONGEST_KEPT = 4000

@@ -134,11 +134,11 @@ class Voice:
     ) -> Message:
         """A turn that says `text`, after the thought `think.<move>` where the agent thinks."""
         style, thought = self._style, ""
-        like = next(at for at, m in enumerate(self.trajectory.messages) if m.role == "assistant")
         if tag := style.answer_tag if kind == "answer" else style.question_tag:
             text = f"<{tag}>{text}</{tag}>"
             if style.narrates and not style.thinks_before_replies:  # it reasons aloud, then tags
-                label = narration_label(self.trajectory.messages[like])
+                first = next(m for m in self.trajectory.messages if m.role == "assistant")
+                label = narration_label(first)
                 text = f"{label}{self.line(f'think.{move}', None, cause, **slots)}\n\n{text}"
         if style.thinks_before_replies:
             thought = self.line(f"think.{move}", style.thought_language, cause, **slots)

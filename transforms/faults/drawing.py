@@ -221,7 +221,8 @@ def _new_system(tool: Tool, situation: Situation, has_error: Callable[[System], 
 
 def _systems_for(tool: Tool, situation: Situation) -> list[System]:
     known = systems(situation.context.split, situation.context.test_wording)
-    return [system for system in known if system.place == works_locally(tool)] or [*known]
+    place = works_locally(tool)
+    return [system for system in known if system.place == place] or [*known]
 
 
 def _is_plausible(system: System, tool: Tool, situation: Situation) -> bool:

@@ -49,9 +49,11 @@ def bury(steps: Sequence[Step], tool: Tool, situation: Situation) -> list[str]:
     kind: Literal["logs", "warnings"] = "logs" if situation.level > 1 else "warnings"
     alarm = _harmless(kind, tool, situation.rng, situation.context).split("\n")
     # A warning stays, but an incident on every call would be a broken service.
-    alarms = [alarm, *[alarm if kind == "warnings" else []] * (len(steps) - 1)]
-    pairs = zip(steps, alarms, strict=True)
-    return [_buried(step.result or "", own, tool, Random(layout), situation) for step, own in pairs]
+    later = alarm if kind == "warnings" else []
+    return [
+        _buried(step.result or "", later if at else alarm, tool, Random(layout), situation)
+        for at, step in enumerate(steps)
+    ]
 
 
 def _buried(result: str, alarm: list[str], tool: Tool, layout: Random, situation: Situation) -> str:
