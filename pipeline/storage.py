@@ -10,14 +10,13 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from perturb.schemas.errors import PerturbError, UsageError
+from perturb.schemas.errors import PerturbError, UsageError, require_extra
 
 Location = str | os.PathLike[str]
 # A local file while it is written. Hidden, so that no reader of the folder takes it for a shard.
@@ -58,13 +57,6 @@ def resolve(location: Location) -> tuple[Any, str]:
     except (ImportError, ValueError) as error:
         raise UsageError(f"cannot open {text}: {error}") from None
     return filesystem, path
-
-
-def require_extra(module: str, what: str, extra: str) -> None:
-    with suppress(ModuleNotFoundError):  # of a package above the module
-        if find_spec(module):
-            return
-    raise UsageError(f"{what} needs the {extra} extra; in a clone: pip install '.[{extra}]'")
 
 
 def url_of(filesystem: Any, path: str) -> str:

@@ -1,7 +1,8 @@
 """Errors that a user can cause, and so are shown without a traceback."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 
 
 class PerturbError(Exception):
@@ -31,6 +32,13 @@ def rejecting(kind: str, what: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise RecordError(kind, f"{what}: {error}") from None
+
+
+def require_extra(module: str, what: str, extra: str) -> None:
+    with suppress(ModuleNotFoundError):  # of a package above the module
+        if find_spec(module):
+            return
+    raise UsageError(f"{what} needs the {extra} extra; in a clone: pip install '.[{extra}]'")
 
 
 def unknown_choice(what: str, given: object, choices: Iterable[str]) -> UsageError:

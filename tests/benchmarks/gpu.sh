@@ -17,7 +17,7 @@ if [ "${1:-}" = pack ]; then
         --platform manylinux2014_x86_64 --platform manylinux_2_28_x86_64 \
         'trl>=1.20,<2' peft 'datasets==4.8.*' dill multiprocess msgspec orjson jsonschema-rs \
         lazy-loader tomli-w ijson backports-zstd phonenumberslite python-stdnum \
-        nltk defusedxml joblib cloudpickle click
+        'snowballstemmer<3' cloudpickle click
 fi
 site=$(mktemp -d)
 trap 'rm -rf "$site"' EXIT

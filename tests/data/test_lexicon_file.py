@@ -5,7 +5,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from nltk.stem.snowball import SnowballStemmer
+
+from perturb.transforms.language.lexicon import stem
 
 LEXICON = tomllib.loads((Path(__file__).parents[2] / "data" / "lexicon.toml").read_text("utf-8"))
 ENTRIES = [entry for table in LEXICON.values() for entry in table.values()]
@@ -38,8 +39,6 @@ def test_every_verb_and_most_nouns_have_a_test_synonym() -> None:
 
 
 def test_train_and_test_share_no_stem() -> None:
-    stem = SnowballStemmer("english").stem
-
     def stems(split: str) -> set[str]:
         return {stem(word) for entry in ENTRIES for text in entry[split] for word in text.split()}
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,7 @@ from tests.dialogues import (
 MODEL = os.environ.get("PERTURB_TEST_SPACY_MODEL")
 WORDNET = Path("/usr/share/wordnet")
 needs_model = pytest.mark.skipif(not MODEL, reason="PERTURB_TEST_SPACY_MODEL names no spaCy model")
+needs_nltk = pytest.mark.skipif(not find_spec("nltk"), reason="needs the wordnet extra")
 
 
 def with_model():
@@ -83,6 +85,7 @@ def synonyms_with_wordnet(nltk_data):
     return subprocess.run([sys.executable, "-c", code, nltk_data], capture_output=True, text=True)
 
 
+@needs_nltk
 @pytest.mark.skipif(
     not (WORDNET / "index.sense").exists(), reason="Debian's WordNet is not installed"
 )
@@ -94,5 +97,12 @@ def test_wordnet_adds_only_the_pinned_sense_and_only_to_train(tmp_path):
     assert done.stdout.strip() == "[['assign', 'apportion'], ['allot']]", done.stderr
 
 
+@needs_nltk
 def test_a_missing_wordnet_is_explained(tmp_path):
     assert "set NLTK_DATA" in synonyms_with_wordnet(tmp_path).stderr
+
+
+def test_a_recipe_that_asks_for_wordnet_names_the_missing_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "nltk", None)
+    with pytest.raises(UsageError, match="WordNet needs the wordnet extra"):
+        Recipe.from_dict({"steps": {"transform": "typos"}, "language": {"wordnet": True}})

@@ -9,7 +9,7 @@ from msgspec import Struct, convert
 
 from perturb.data import read_toml
 from perturb.schemas.analysis.names import plural, singular
-from perturb.schemas.errors import UsageError
+from perturb.schemas.errors import UsageError, require_extra
 from perturb.schemas.model import Split
 
 PartOfSpeech = Literal["verbs", "nouns", "parameters"]
@@ -28,9 +28,9 @@ Entries = dict[PartOfSpeech, dict[str, Synonyms]]
 
 @lru_cache(maxsize=16384)
 def stem(word: str) -> str:
-    from nltk.stem.snowball import EnglishStemmer
+    from snowballstemmer.english_stemmer import EnglishStemmer
 
-    return str(EnglishStemmer().stem(word))
+    return str(EnglishStemmer().stemWord(word))
 
 
 def words_said(texts: Iterable[str]) -> set[str]:
@@ -106,6 +106,7 @@ class Lexicon:
 @cache
 def lemmas_of(sense: str) -> tuple[str, ...]:
     """Only the senses that the lexicon pins: WordNet's other senses make absurd renames."""
+    require_extra("nltk", "a recipe that asks for WordNet", "wordnet")
     from nltk.corpus import wordnet
     from nltk.corpus.reader.wordnet import WordNetError
 

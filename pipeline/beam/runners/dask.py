@@ -7,8 +7,7 @@ from typing import Any
 from perturb.pipeline.beam.runners.base import Runner, parse_options, unwrapping
 from perturb.pipeline.building.start import Build
 from perturb.pipeline.quiet import quiet_logger
-from perturb.pipeline.storage import require_extra
-from perturb.schemas.errors import PerturbError, UsageError
+from perturb.schemas.errors import PerturbError, UsageError, require_extra
 
 
 class Dask(Runner):

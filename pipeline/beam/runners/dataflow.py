@@ -13,8 +13,8 @@ from perturb.pipeline.building.start import Build
 from perturb.pipeline.inputs.datasets import is_on_hub
 from perturb.pipeline.inputs.unpacking import ARCHIVE
 from perturb.pipeline.quiet import quiet_logger
-from perturb.pipeline.storage import Folder, reason_of, require_extra
-from perturb.schemas.errors import PerturbError, UsageError
+from perturb.pipeline.storage import Folder, reason_of
+from perturb.schemas.errors import PerturbError, UsageError, require_extra
 
 _log = logging.getLogger(__name__)
 _WAYS_TO_INSTALL = ("sdk_container_image", "extra_packages", "setup_file", "requirements_file")

@@ -218,7 +218,8 @@ def test_transforms_lists_the_catalogue(perturb):
 def test_help_imports_nothing_heavy():
     script = (
         "import sys; from perturb.pipeline.cli import main; main(['--help']);"
-        "print({'apache_beam', 'pyarrow', 'spacy', 'datasets', 'nltk'} & set(sys.modules))"
+        "print({'apache_beam', 'pyarrow', 'spacy', 'datasets', 'nltk', 'snowballstemmer'}"
+        " & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "build-dataset" in done.stdout and done.stdout.endswith("set()\n")
