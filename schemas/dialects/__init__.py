@@ -83,7 +83,7 @@ def _read(record: Record, dialect: str | None, tools: Sequence[Tool], limit: int
     envelope = locate(record)
     _check_length(len(envelope.turns), limit)
     layout = _LAYOUTS[dialect] if dialect and dialect not in _MARKUPS else detect_layout(envelope)
-    return _finish(read_uncut(layout, envelope), layout.name, dialect, tools, limit)
+    return _finish(read_uncut(layout.read, envelope), layout.name, dialect, tools, limit)
 
 
 def _draft_of(conversation: Conversation) -> Draft:

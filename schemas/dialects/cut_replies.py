@@ -1,10 +1,11 @@
 """Finds a reply that broke off, where "41" may be all there is of "412.50"."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, dig
+from perturb.schemas.dialects.base import Draft, Envelope, dig
 from perturb.schemas.dialects.gaps import CUT_REPLY, gap
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message
@@ -37,19 +38,19 @@ _HOLDERS = frozenset(
 _SIGNS = _REASON_FIELDS - {"reason"} | _HOLDERS | {"status"}
 
 
-def read_uncut(layout: Layout, envelope: Envelope) -> Draft:
+def read_uncut(read: Callable[[Envelope], Draft], envelope: Envelope) -> Draft:
     """The dialogue up to its first broken reply, whose calls might not even parse."""
     for index, turn in enumerate(envelope.turns):
         if isinstance(turn, dict) and not _SIGNS.isdisjoint(turn) and _is_cut_turn(envelope, index):
-            draft = layout.read(_unanswered(replace(envelope, turns=envelope.turns[:index])))
+            draft = read(_unanswered(replace(envelope, turns=envelope.turns[:index])))
             break
     else:
         if not (is_cut(envelope.response) or is_cut(envelope.record)):
-            return layout.read(envelope)
+            return read(envelope)
         try:
-            draft = layout.read(envelope)
+            draft = read(envelope)
         except RecordError:
-            draft = layout.read(_unanswered(envelope))
+            draft = read(_unanswered(envelope))
     while draft.messages and draft.messages[-1].role == "assistant":
         draft.messages.pop()
     draft.messages.append(BROKEN_REPLY)

@@ -1,48 +1,71 @@
 """How a record holds its messages, calls and results. One file reads one layout.
 
-To add one, write a file that ends in a `Layout`, and list that below. `functionchat.py` is a short
-example. `own_rows.py` is not listed, as our own rows are taken as they stand.
+To add one, write a file with `matches` and `read`, and list it below. `functionchat.py` is a
+short example. `own_rows.py` is not listed, as our own rows are taken as they stand.
 """
 
 from perturb.schemas.dialects.base import Envelope, Layout
 from perturb.schemas.dialects.envelope import locate
-from perturb.schemas.dialects.layouts.anthropic import ANTHROPIC
-from perturb.schemas.dialects.layouts.atif import ATIF
-from perturb.schemas.dialects.layouts.bedrock import BEDROCK
-from perturb.schemas.dialects.layouts.chat import CHAT
-from perturb.schemas.dialects.layouts.dolci import DOLCI
-from perturb.schemas.dialects.layouts.functionchat import FUNCTIONCHAT
-from perturb.schemas.dialects.layouts.gemini import GEMINI
-from perturb.schemas.dialects.layouts.genai import GENAI
-from perturb.schemas.dialects.layouts.glaive import GLAIVE
-from perturb.schemas.dialects.layouts.harmony import HARMONY
-from perturb.schemas.dialects.layouts.inspect import INSPECT
-from perturb.schemas.dialects.layouts.langchain import LANGCHAIN
-from perturb.schemas.dialects.layouts.llamafactory import LLAMAFACTORY
-from perturb.schemas.dialects.layouts.llamaindex import LLAMAINDEX
-from perturb.schemas.dialects.layouts.pydantic_ai import PYDANTIC_AI
-from perturb.schemas.dialects.layouts.react import REACT
-from perturb.schemas.dialects.layouts.responses import RESPONSES
-from perturb.schemas.dialects.layouts.sharegpt import SHAREGPT, SWIFT
-from perturb.schemas.dialects.layouts.swe_agent import SWE_AGENT
-from perturb.schemas.dialects.layouts.tau2 import TAU2
-from perturb.schemas.dialects.layouts.toolbench import TOOLBENCH
-from perturb.schemas.dialects.layouts.vercel import VERCEL
-from perturb.schemas.dialects.layouts.xlam import XLAM
+from perturb.schemas.dialects.layouts import (
+    anthropic,
+    atif,
+    bedrock,
+    chat,
+    dolci,
+    functionchat,
+    gemini,
+    genai,
+    glaive,
+    harmony,
+    inspect,
+    langchain,
+    llamafactory,
+    llamaindex,
+    pydantic_ai,
+    react,
+    responses,
+    sharegpt,
+    swe_agent,
+    tau2,
+    toolbench,
+    vercel,
+    xlam,
+)
 from perturb.schemas.errors import RecordError
 
 # Detection takes the first match, so the more specific come first.
 LAYOUTS = (
-    *(ATIF, TOOLBENCH, FUNCTIONCHAT, XLAM, GLAIVE, SWE_AGENT, PYDANTIC_AI, VERCEL, GENAI),
-    *(GEMINI, LANGCHAIN, LLAMAINDEX, BEDROCK, INSPECT, HARMONY, REACT),
-    *(RESPONSES, ANTHROPIC, LLAMAFACTORY, SHAREGPT, SWIFT, TAU2, DOLCI, CHAT),
+    Layout("atif", atif.matches, atif.read),
+    Layout("toolbench", toolbench.matches, toolbench.read),
+    Layout("functionchat", functionchat.matches, functionchat.read),
+    Layout("xlam", xlam.matches, xlam.read),
+    Layout("glaive", glaive.matches, glaive.read),
+    Layout("swe-agent", swe_agent.matches, swe_agent.read),
+    Layout("pydantic-ai", pydantic_ai.matches, pydantic_ai.read),
+    Layout("vercel", vercel.matches, vercel.read),
+    Layout("genai", genai.matches, genai.read),
+    Layout("gemini", gemini.matches, gemini.read),
+    Layout("langchain", langchain.matches, langchain.read),
+    Layout("llamaindex", llamaindex.matches, llamaindex.read),
+    Layout("bedrock", bedrock.matches, bedrock.read),
+    Layout("inspect", inspect.matches, inspect.read),
+    Layout("harmony", harmony.matches, harmony.read),
+    Layout("react", react.matches, react.read),
+    Layout("responses", responses.matches, responses.read),
+    Layout("anthropic", anthropic.matches, anthropic.read),
+    Layout("llamafactory", llamafactory.matches, llamafactory.read),
+    Layout("sharegpt", sharegpt.is_sharegpt, sharegpt.read),
+    Layout("swift", sharegpt.is_swift, sharegpt.read),
+    Layout("tau2", tau2.matches, tau2.read),
+    Layout("dolci", dolci.matches, dolci.read),
+    Layout("openai", chat.matches, chat.read),
 )
 
 
 def is_transcript(text: str) -> bool:
     """Whether plain text is a conversation that a layout reads."""
     envelope = locate({"text": text})
-    return HARMONY.matches(envelope) or REACT.matches(envelope)
+    return harmony.matches(envelope) or react.matches(envelope)
 
 
 def detect_layout(envelope: Envelope) -> Layout:

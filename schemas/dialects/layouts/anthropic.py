@@ -3,7 +3,7 @@
 from typing import Any
 
 from perturb.schemas import jsontext
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, as_text
+from perturb.schemas.dialects.base import Draft, Envelope, Record, as_objects, as_text
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
 from perturb.schemas.dialects.envelope import begin, turn_objects
@@ -16,7 +16,7 @@ _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _OWN_BLOCKS = frozenset({*_CALLS, "tool_result", "thinking", "redacted_thinking"})
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return not _OWN_BLOCKS.isdisjoint(envelope.marks) or _is_reply(envelope.response)
 
 
@@ -24,7 +24,7 @@ def _is_reply(response: Any) -> bool:
     return isinstance(response, dict) and isinstance(response.get("content"), list)
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope, reply="content")
     draft.itemised = True
     turns = turn_objects(envelope)
@@ -91,6 +91,3 @@ def _result(block: Record, repairs: set[str]) -> Message:
     if block.get("is_error"):
         text = as_error(text, repairs)
     return Message("tool", text, tool_call_id=optional_text(block.get("tool_use_id")))
-
-
-ANTHROPIC = Layout("anthropic", _matches, _read)

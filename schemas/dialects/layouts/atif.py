@@ -3,7 +3,6 @@
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
-    Layout,
     Record,
     as_object,
     as_objects,
@@ -14,12 +13,12 @@ from perturb.schemas.dialects.layouts.chat import read_message, unlearned
 from perturb.schemas.model import Message
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     record = envelope.record
     return "steps" in record and str(record.get("schema_version")).upper().startswith("ATIF")
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     record = envelope.record
     agent = as_object(record.get("agent") or {}, "'agent'")
     metadata = other_fields(record, "steps", "tools")
@@ -64,6 +63,3 @@ def _observed(step: Record, message: Message, repairs: set[str]) -> list[Message
         repairs.add("shared_result_on_last_call")
         return [Message("tool")] * (len(message.tool_calls) - 1) + results
     return results
-
-
-ATIF = Layout("atif", _matches, _read)

@@ -5,7 +5,6 @@ from typing import Any
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
-    Layout,
     Record,
     as_object,
     as_objects,
@@ -21,7 +20,7 @@ BLOCK_KEYS = frozenset({"text", "toolUse", "toolResult", "reasoningContent", "gu
 _LOG = "ModelInvocationLog"
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     if "toolConfig" in envelope.body or envelope.record.get("schemaType") == _LOG:
         return "contents" not in envelope.body  # Gemini has a `toolConfig` too
     for turn in envelope.turns[:2]:
@@ -31,7 +30,7 @@ def _matches(envelope: Envelope) -> bool:
     return False
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     if envelope.record.get("schemaType") == _LOG:
         envelope = _logged(envelope.record)
     body, response = envelope.body, envelope.response
@@ -95,6 +94,3 @@ def _block(block: Record) -> list[Record]:
         case "cachePoint" | None:
             return []
     return blocks.unread(f"a block of type {kind!r}")
-
-
-BEDROCK = Layout("bedrock", _matches, _read)

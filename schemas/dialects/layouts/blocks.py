@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from perturb.schemas.dialects.base import Draft, Envelope, Record, as_objects
 from perturb.schemas.dialects.cut_replies import read_uncut
 from perturb.schemas.dialects.gaps import unreadable
-from perturb.schemas.dialects.layouts.anthropic import ANTHROPIC
+from perturb.schemas.dialects.layouts import anthropic
 
 
 def read_turns(envelope: Envelope, turns: list[Record]) -> Draft:
     """Reads the record with `turns` in place of its own turns and its response."""
     key = envelope.key or "messages"
-    return read_uncut(ANTHROPIC, replace(envelope, key=key, turns=turns, response=None))
+    return read_uncut(anthropic.read, replace(envelope, key=key, turns=turns, response=None))
 
 
 def respelt(content: Any, what: str, respell: Callable[[Record], list[Record]]) -> list[Record]:

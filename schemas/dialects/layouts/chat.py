@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
-    Layout,
     Record,
     as_object,
     as_objects,
@@ -36,11 +35,11 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
 _UNREAD_FIELDS = ("function_calls", "toolCalls", "tool_call", "audio", "images", "parts")
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return bool(envelope.marks) or envelope.key == "messages" or "messages" in envelope.body
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     is_pair = envelope.key == "prompt"
     draft = begin(envelope, *(["completion"] if is_pair else []), reply="choices")
     add_messages(draft, dialogue(envelope))
@@ -98,7 +97,7 @@ def read_message(message: Any, repairs: set[str] | None = None) -> Message:
     if role == "assistant" and isinstance(content, list):
         content, thoughts = _without_thoughts(content)
     listed = _given(message.get("tool_calls"))
-    read = Message(
+    found = Message(
         role,
         read_result(content) if role == "tool" else read_text(content),
         read_calls(listed, repairs) if listed else (),
@@ -107,12 +106,12 @@ def read_message(message: Any, repairs: set[str] | None = None) -> Message:
         thoughts or None,
     )
     if not message.keys() <= _COMMON_FIELDS:
-        read = _with_rare_fields(read, message, repairs)
+        found = _with_rare_fields(found, message, repairs)
     elif "content" not in message and not listed:
         raise RecordError("bad_messages", f"a {role} message has no content")
-    if read.tool_calls and role != "assistant":
+    if found.tool_calls and role != "assistant":
         raise RecordError("bad_messages", f"a {role} message makes a tool call")
-    return read
+    return found
 
 
 def _given(calls: Any) -> Any:
@@ -131,29 +130,29 @@ def _without_thoughts(blocks: list[Any]) -> tuple[list[Any], str]:
     return rest, "\n".join(filter(None, thoughts))
 
 
-def _with_rare_fields(read: Message, message: Record, repairs: set[str]) -> Message:
+def _with_rare_fields(found: Message, message: Record, repairs: set[str]) -> Message:
     if unread := next((key for key in _UNREAD_FIELDS if message.get(key)), None):
-        return replace(read, content=unreadable(f"a message's {unread!r}"))
+        return replace(found, content=unreadable(f"a message's {unread!r}"))
     if isinstance(extra := message.get("additional_kwargs"), dict):  # LangChain's
         message = extra | {key: item for key, item in message.items() if item or key not in extra}
-    content = read.content or read_text(message.get("refusal"))
-    if read.role == "tool" and (message.get("is_error") is True or message.get("error") is True):
+    content = found.content or read_text(message.get("refusal"))
+    if found.role == "tool" and (message.get("is_error") is True or message.get("error") is True):
         content = as_error(content, repairs)
-    if read.role == "tool" and not read.tool_call_id:
-        read = replace(read, tool_call_id=optional_text(message.get("tool_call_id")))
-    calls: tuple[ToolCall, ...] = read.tool_calls
+    if found.role == "tool" and not found.tool_call_id:
+        found = replace(found, tool_call_id=optional_text(message.get("tool_call_id")))
+    calls: tuple[ToolCall, ...] = found.tool_calls
     if not calls and (
         given := _given(message.get("tool_calls")) or _given(message.get("function_call"))
     ):
         calls = read_calls(given, repairs)
-    reasoning = read_text(next(filter(None, map(message.get, _REASONING_FIELDS)), read.reasoning))
+    reasoning = read_text(next(filter(None, map(message.get, _REASONING_FIELDS)), found.reasoning))
     if not reasoning and isinstance(blocks := message.get("thinking_blocks"), list):
         reasoning = _without_thoughts(blocks)[1]
     if "content" not in message and not (content or calls or reasoning):
-        raise RecordError("bad_messages", f"a {read.role} message has no content")
-    weight = read_weight(message) if read.role == "assistant" else None
+        raise RecordError("bad_messages", f"a {found.role} message has no content")
+    weight = read_weight(message) if found.role == "assistant" else None
     return replace(
-        read, content=content, tool_calls=calls, reasoning=reasoning or None, weight=weight
+        found, content=content, tool_calls=calls, reasoning=reasoning or None, weight=weight
     )
 
 
@@ -178,6 +177,3 @@ def read_weight(message: Record) -> float | None:
     if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
         raise RecordError("bad_messages", f"weight {weight!r} is not a number from 0 up")
     return int(weight) if isinstance(weight, bool) else weight
-
-
-CHAT = Layout("openai", _matches, _read)

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, other_fields
+from perturb.schemas.dialects.base import Draft, Envelope, other_fields
 from perturb.schemas.dialects.envelope import begin, turn_objects
 from perturb.schemas.dialects.layouts.chat import read_message
 from perturb.schemas.dialects.markups.prompts import without
@@ -15,13 +15,13 @@ from perturb.schemas.errors import RecordError
 _CUE = re.compile("</?function(?:s|_calls)>")
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return "environment" in envelope.marks or any(
         isinstance(turn, dict) and turn.get("function_calls") for turn in envelope.turns
     )
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope)
     for turn in turn_objects(envelope):
         draft.declare(turn.get("functions"))
@@ -38,6 +38,3 @@ def _read(envelope: Envelope) -> Draft:
         draft.messages += [message] if message.content or role != "system" else []
     unfold_results(draft)
     return draft
-
-
-DOLCI = Layout("dolci", _matches, _read)

@@ -3,7 +3,6 @@
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
-    Layout,
     Record,
     as_object,
     as_objects,
@@ -24,7 +23,7 @@ _BOOKKEEPING = ("thought", "thoughtSignature", "thought_signature", "part_metada
 _HISTORY = "automatic_function_calling_history"
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return (
         first_turn_has(envelope, "parts")
         or ("contents" in envelope.body and "candidates" in _response(envelope))
@@ -45,7 +44,7 @@ def _contents(envelope: Envelope) -> list[Record]:
     return as_objects([{"parts": t} if isinstance(t, str) else t for t in turns], "'contents'")
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     body = envelope.body
     if first_present(body, "cachedContent", "cached_content"):
         raise RecordError("missing_history", "the earlier turns are only on the provider's server")
@@ -133,6 +132,3 @@ def _result(part: Record, repairs: set[str]) -> Message | None:
         failed = run.get("outcome") not in (None, "OUTCOME_OK", 1)
         return Message("tool", as_error(text, repairs) if failed else text)
     return None
-
-
-GEMINI = Layout("gemini", _matches, _read)

@@ -6,7 +6,6 @@ from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
-    Layout,
     Record,
     as_objects,
     dig,
@@ -20,7 +19,7 @@ _RESULTS = ("tool_call_response", "server_tool_call_response")
 _MOST_PLAIN = 4
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     # A system prompt or a request may be plain among them.
     heads = (turn for turn in envelope.turns[:_MOST_PLAIN] if isinstance(turn, dict))
     part = dig(next(filter(None, (turn.get("parts") for turn in heads)), None), 0)
@@ -31,7 +30,7 @@ def _matches(envelope: Envelope) -> bool:
     )
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     turns = []
     for message in turn_objects(envelope):
         if message.get("parts") is not None:
@@ -66,6 +65,3 @@ def _unwrapped(result: Any) -> Any:
     fields = jsontext.container(result) if is_wrapped else result
     is_own = dig(fields, "type") == "function_result" and dig(fields, "call_id")
     return dig(fields, "result") if is_own and dig(fields, "result") is not None else result
-
-
-GENAI = Layout("genai", _matches, _read)

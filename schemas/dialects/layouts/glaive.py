@@ -2,7 +2,7 @@
 
 import re
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, as_text
+from perturb.schemas.dialects.base import Draft, Envelope, as_text
 from perturb.schemas.dialects.envelope import begin
 from perturb.schemas.dialects.markups.glaive import END_OF_TURN
 from perturb.schemas.errors import RecordError
@@ -20,11 +20,11 @@ _AFTER_LINE_BREAK = re.compile(rf"(?:\A|\n|(?<=<\|endoftext\|>)){_SPEAKER}")
 _REPLY = re.compile(r"\sASSISTANT: ?")
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return envelope.key is None and isinstance(envelope.record.get("chat"), str)
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope, "chat")
     draft.messages = [
         Message("system", message.content.removeprefix("SYSTEM:").strip())
@@ -48,6 +48,3 @@ def _turns(role: Role, text: str) -> list[Message]:
         turns.append(Message(role, text[: reply.start()].rstrip()))
         role, text = "assistant", text[reply.end() :]
     return [*turns, Message(role, text.removesuffix(END_OF_TURN).rstrip())]
-
-
-GLAIVE = Layout("glaive", _matches, _read)

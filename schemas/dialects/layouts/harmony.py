@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, dig
+from perturb.schemas.dialects.base import Draft, Envelope, Record, dig
 from perturb.schemas.dialects.content import optional_text, read_text
 from perturb.schemas.dialects.envelope import begin, turn_objects
 from perturb.schemas.dialects.markups import harmony
@@ -11,7 +11,7 @@ from perturb.schemas.model import Message
 _OWN_PARTS = ("system_content", "developer_content")
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     if envelope.key is None:
         text = envelope.record.get("text")
         return isinstance(text, str) and text.lstrip().startswith(harmony.START)
@@ -21,7 +21,7 @@ def _matches(envelope: Envelope) -> bool:
     return has_channel and not any(dig(turn, "tool_calls") for turn in envelope.turns)
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope, "text")
     draft.itemised = True
     if envelope.key is None:
@@ -47,6 +47,3 @@ def _text(part: Any, draft: Draft) -> Any:
         return dig(part, "text") or part
     draft.declare(dig(part, "tools", "functions", "tools"))
     return part.get("instructions") or part.get("model_identity") or ""
-
-
-HARMONY = Layout("harmony", _matches, _read)

@@ -1,11 +1,11 @@
 """Inspect's chat messages, whose calls give the tool's name as `function`."""
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, dig
+from perturb.schemas.dialects.base import Draft, Envelope, Record, as_objects, dig
 from perturb.schemas.dialects.envelope import turn_objects
 from perturb.schemas.dialects.layouts import blocks
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     if "tool" not in envelope.marks and dig(envelope.turns, -1, "source") is None:
         return False
     for turn in envelope.turns:
@@ -14,7 +14,7 @@ def _matches(envelope: Envelope) -> bool:
     return bool(dig(envelope.turns, -1, "source") == "generate")
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     return blocks.read_turns(envelope, [_turn(message) for message in turn_objects(envelope)])
 
 
@@ -41,6 +41,3 @@ def _blocks(part: Record) -> list[Record]:
                 *blocks.result(part.get("id"), outcome, bool(part.get("error"))),
             ]
     return blocks.unread(f"content of type {kind!r}")
-
-
-INSPECT = Layout("inspect", _matches, _read)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_object
+from perturb.schemas.dialects.base import Draft, Envelope, Record, as_object
 from perturb.schemas.dialects.envelope import begin, first_turn_has, turn_objects
 from perturb.schemas.dialects.layouts.chat import read_message
 from perturb.schemas.errors import RecordError
@@ -11,11 +11,11 @@ _OWN_TYPES = frozenset({"human", "ai", "constructor"})
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return not _OWN_TYPES.isdisjoint(envelope.marks) and not first_turn_has(envelope, "role")
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope)
     for turn in turn_objects(envelope):
         draft.messages.append(read_message(_as_chat(turn), draft.repairs))
@@ -46,6 +46,3 @@ def _as_chat(turn: Record) -> Record:
         "name": fields.get("name"),
         "is_error": fields.get("status") == "error",
     }
-
-
-LANGCHAIN = Layout("langchain", _matches, _read)

@@ -2,14 +2,7 @@
 
 from msgspec.structs import replace
 
-from perturb.schemas.dialects.base import (
-    Draft,
-    Envelope,
-    Layout,
-    Record,
-    as_text,
-    unsupported,
-)
+from perturb.schemas.dialects.base import Draft, Envelope, Record, as_text, unsupported
 from perturb.schemas.dialects.calls import read_calls
 from perturb.schemas.dialects.envelope import begin, turn_objects
 from perturb.schemas.dialects.layouts.chat import read_message
@@ -18,11 +11,11 @@ from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, ToolCall
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return "value" in envelope.marks
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope)
     for turn in turn_objects(envelope):
         draft.messages += _read_turn(turn, draft)
@@ -57,6 +50,3 @@ def _read_turn(turn: Record, draft: Draft) -> list[Message]:
         return [replace(message, content=text) for text in texts]
     reasoning = "\n".join(thoughts) or None
     return [replace(message, content="\n".join(texts), tool_calls=(*calls,), reasoning=reasoning)]
-
-
-LLAMAFACTORY = Layout("llamafactory", _matches, _read)

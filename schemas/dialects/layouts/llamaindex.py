@@ -5,7 +5,6 @@ from typing import Any
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
-    Layout,
     Record,
     as_object,
     as_objects,
@@ -26,13 +25,13 @@ def split_store(document: Record) -> list[Record] | None:
     return [{"key": key, "messages": chat} for key, chat in store.items()]
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     if not first_turn_has(envelope, "role") or first_turn_has(envelope, "type"):
         return False
     return first_turn_has(envelope, "blocks") or first_turn_has(envelope, "additional_kwargs")
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     return blocks.read_turns(envelope, [_turn(message) for message in turn_objects(envelope)])
 
 
@@ -68,6 +67,3 @@ def _blocks(block: Record) -> list[Record]:
         case "cache":
             return []
     return blocks.unread(f"a block of type {kind!r}")
-
-
-LLAMAINDEX = Layout("llamaindex", _matches, _read)

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, dig
+from perturb.schemas.dialects.base import Draft, Envelope, Record, as_objects, dig
 from perturb.schemas.dialects.content import json_text, read_text
 from perturb.schemas.dialects.envelope import turn_objects, with_body
 from perturb.schemas.dialects.layouts import blocks
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return dig(envelope.turns, 0, "parts", 0, "part_kind") is not None
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     messages = turn_objects(envelope)
     prompts, turns = [], []
     for message in messages:
@@ -64,6 +64,3 @@ def _passage(item: Any) -> list[Record]:
 def _arguments(arguments: Any) -> Any:
     """The earliest versions wrap them."""
     return dig(arguments, "args_json") or dig(arguments, "args_dict") or arguments
-
-
-PYDANTIC_AI = Layout("pydantic-ai", _matches, _read)

@@ -2,7 +2,7 @@
 
 import re
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout
+from perturb.schemas.dialects.base import Draft, Envelope
 from perturb.schemas.dialects.envelope import begin
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message
@@ -12,12 +12,12 @@ _STEP = re.compile(r"^(?=(?:Thought|Action)(?: \d++)?:)", re.MULTILINE)
 _ACTION = re.compile(r"^Action(?: \d++)?:", re.MULTILINE)
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     text = envelope.record.get("text") if envelope.key is None else None
     return isinstance(text, str) and bool(_QUESTION.search(text) and _ACTION.search(text))
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope, "text")
     prompt, *episodes = _QUESTION.split(str(envelope.record.get("text")))
     if "Action Input:" in "".join(episodes[:1]) and "the action to take" in episodes[0]:
@@ -30,6 +30,3 @@ def _read(envelope: Envelope) -> Draft:
             raise RecordError("bad_messages", "a ReAct question has no steps")
         draft.messages += [Message("user", question.strip()), Message("assistant", steps[0])]
     return draft
-
-
-REACT = Layout("react", _matches, _read)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, first_present
+from perturb.schemas.dialects.base import Draft, Envelope, Record, as_objects, first_present
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
 from perturb.schemas.dialects.envelope import begin, dialogue
@@ -14,7 +14,7 @@ from perturb.schemas.model import Message
 _OWN_ITEMS = frozenset({"function_call_output", "custom_tool_call", "mcp_call"})
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     if _output(envelope) is not None:
         return envelope.key is not None or isinstance(envelope.body.get("input"), str)
     if not _OWN_ITEMS.isdisjoint(envelope.marks):
@@ -32,7 +32,7 @@ def _output(envelope: Envelope) -> list[Any] | None:
     return output if is_listed else None
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     body = envelope.body
     if body.get("previous_response_id") or (
         body.get("conversation") and envelope.key != "conversation"
@@ -76,6 +76,3 @@ def _add_item(item: Record, draft: Draft) -> None:
         draft.declare(item.get("tools"))
     else:  # such as a hosted search, whose findings the log does not show
         messages.append(Message("assistant", unreadable(f"an item of type {kind!r}")))
-
-
-RESPONSES = Layout("responses", _matches, _read)

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, as_object, other_fields
+from perturb.schemas.dialects.base import Draft, Envelope, as_object, other_fields
 from perturb.schemas.dialects.calls import read_calls
 from perturb.schemas.dialects.envelope import begin, dialogue, first_turn_has
 from perturb.schemas.dialects.layouts.chat import add_messages, read_message
@@ -17,17 +17,17 @@ from perturb.schemas.model import Message
 _CALL_ROLES = frozenset({"function_call", "function-call", "tool_call"})
 
 
-def _is_sharegpt(envelope: Envelope) -> bool:
+def is_sharegpt(envelope: Envelope) -> bool:
     return first_turn_has(envelope, "from") or (
         "conversations" in envelope.body and not envelope.marks
     )
 
 
-def _is_swift(envelope: Envelope) -> bool:
+def is_swift(envelope: Envelope) -> bool:
     return not _CALL_ROLES.isdisjoint(envelope.marks)
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope)
     draft.itemised = not first_turn_has(envelope, "from")
     for turn in dialogue(envelope):
@@ -66,7 +66,3 @@ def _call_turn(turn: dict[str, Any], draft: Draft) -> Message:
 
 def _is_tagged(text: str, opening: str) -> bool:
     return opening in text and not (text[0] in "{[" and text[-1] in "}]")
-
-
-SHAREGPT = Layout("sharegpt", _is_sharegpt, _read)
-SWIFT = Layout("swift", _is_swift, _read)

@@ -1,16 +1,16 @@
 """SWE-agent `.traj` files: chat messages under `history`, with the run's outcome under `info`."""
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, as_objects
+from perturb.schemas.dialects.base import Draft, Envelope, as_objects
 from perturb.schemas.dialects.envelope import begin, dialogue
 from perturb.schemas.dialects.layouts.chat import read_message, unlearned
 from perturb.schemas.errors import RecordError
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return envelope.key == "history" and "trajectory" in envelope.record
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope, "trajectory")  # which repeats the history, step by step
     if isinstance(info := envelope.record.get("info"), dict) and "exit_status" in info:
         draft.metadata["exit_status"] = info["exit_status"]
@@ -23,6 +23,3 @@ def _read(envelope: Envelope) -> Draft:
         message = read_message(turn, draft.repairs)
         draft.messages.append(unlearned(message) if turn.get("is_demo") else message)
     return draft
-
-
-SWE_AGENT = Layout("swe-agent", _matches, _read)

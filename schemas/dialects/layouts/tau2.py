@@ -1,6 +1,6 @@
 """tau2-bench results: one document of many simulations, in which the user may call tools too."""
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, Record, as_objects, dig
+from perturb.schemas.dialects.base import Draft, Envelope, Record, as_objects, dig
 from perturb.schemas.dialects.envelope import begin, dialogue
 from perturb.schemas.dialects.layouts.chat import add_messages
 from perturb.schemas.model import Message
@@ -26,14 +26,14 @@ def split_simulations(document: Record) -> list[Record] | None:
     ]
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     record = envelope.record
     return envelope.key == "messages" and (
         "reward_info" in record or "termination_reason" in record
     )
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope, "policy")
     policy = envelope.record.get("policy")
     if policy and isinstance(policy, str) and "system" not in envelope.marks:
@@ -52,6 +52,3 @@ def _read(envelope: Envelope) -> Draft:
             else:
                 add_messages(draft, [message])
     return draft
-
-
-TAU2 = Layout("tau2", _matches, _read)

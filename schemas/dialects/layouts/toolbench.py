@@ -1,15 +1,15 @@
 """ToolBench answer files: the dialogue is the last and longest list of `train_messages`."""
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, as_object, other_fields
+from perturb.schemas.dialects.base import Draft, Envelope, as_object, other_fields
 from perturb.schemas.dialects.layouts.chat import add_messages
 from perturb.schemas.errors import RecordError
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     return "answer_generation" in envelope.record
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     answer = as_object(envelope.record.get("answer_generation"), "'answer_generation'")
     prefixes = answer.get("train_messages")
     if answer.get("valid_data") is False or not prefixes:
@@ -22,6 +22,3 @@ def _read(envelope: Envelope) -> Draft:
     draft.declare(answer.get("function"))
     add_messages(draft, prefixes[-1])
     return draft
-
-
-TOOLBENCH = Layout("toolbench", _matches, _read)

@@ -5,7 +5,6 @@ from typing import Any
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
-    Layout,
     Record,
     as_object,
     as_objects,
@@ -21,7 +20,7 @@ _OUTPUTS = ("text", "json", "content", *_FAILURES)
 _ONLY_FOR_DISPLAY = ("source", "data-", "tool-approval-")
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     if not envelope.marks.isdisjoint(("tool-call", "tool-result")) or _result(envelope.record):
         return True
     if dig(envelope.turns, 0, "id") is None and dig(envelope.turns, 0, "parts") is None:
@@ -47,7 +46,7 @@ def _replies(result: Record) -> Any:
     return dig(result, "response", "messages") or result.get("responseMessages") or last_step
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     record = envelope.record
     if result := _result(record):
         envelope = locate(_as_chat(record, result))
@@ -135,6 +134,3 @@ def _answer(part: Record) -> list[Record]:
     if state in ("output-available", "result") or part.get("result") is not None:
         return blocks.result(call_id, first_present(part, "output", "result"))
     return []
-
-
-VERCEL = Layout("vercel", _matches, _read)

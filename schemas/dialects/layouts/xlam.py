@@ -2,7 +2,7 @@
 
 import re
 
-from perturb.schemas.dialects.base import Draft, Envelope, Layout, as_text
+from perturb.schemas.dialects.base import Draft, Envelope, as_text
 from perturb.schemas.dialects.calls import read_calls
 from perturb.schemas.dialects.envelope import begin
 from perturb.schemas.errors import RecordError
@@ -11,12 +11,12 @@ from perturb.schemas.model import Message
 _PROSE = re.compile(r"\w++ [^(\[{]++\Z")
 
 
-def _matches(envelope: Envelope) -> bool:
+def matches(envelope: Envelope) -> bool:
     record = envelope.record
     return envelope.key is None and "query" in record and "answers" in record and "tools" in record
 
 
-def _read(envelope: Envelope) -> Draft:
+def read(envelope: Envelope) -> Draft:
     draft = begin(envelope, "query", "answers")
     query = as_text(envelope.record.get("query"), "'query'")
     answers = envelope.record.get("answers")
@@ -28,6 +28,3 @@ def _read(envelope: Envelope) -> Draft:
         raise RecordError("no_assistant_turn", "'answers' is empty, and there is no reply to learn")
     draft.messages += [Message("user", query), reply]
     return draft
-
-
-XLAM = Layout("xlam", _matches, _read)

@@ -1,16 +1,28 @@
 """How plain text spells tools, calls, results and reasoning, in whichever layout.
 
-To add one, write a file that ends in a `Markup`, and list that below. `kimi.py` is a short example.
+To add one, write a file with `matches` and `lift`, and list it below. `kimi.py` is a short example.
 The files that are not listed hold what markups share.
 """
 
-from perturb.schemas.dialects.markups.function_tags import FUNCTION_TAGS
-from perturb.schemas.dialects.markups.glaive import GLAIVE
-from perturb.schemas.dialects.markups.harmony import HARMONY
-from perturb.schemas.dialects.markups.hermes import HERMES
-from perturb.schemas.dialects.markups.kimi import KIMI
-from perturb.schemas.dialects.markups.react import REACT
-from perturb.schemas.dialects.markups.toolace import TOOLACE
-from perturb.schemas.dialects.markups.wrapped import WRAPPED
+from perturb.schemas.dialects.base import Markup
+from perturb.schemas.dialects.markups import (
+    function_tags,
+    glaive,
+    harmony,
+    hermes,
+    kimi,
+    react,
+    toolace,
+    wrapped,
+)
 
-MARKUPS = (HERMES, FUNCTION_TAGS, GLAIVE, TOOLACE, KIMI, HARMONY, REACT, WRAPPED)
+MARKUPS = (
+    Markup("hermes", hermes.matches, hermes.lift),
+    Markup("swe-smith", function_tags.matches, function_tags.lift),
+    Markup("glaive", glaive.matches, glaive.lift),
+    Markup("toolace", toolace.matches, toolace.lift),
+    Markup("kimi", kimi.matches, kimi.lift),
+    Markup("harmony", harmony.matches, harmony.lift),
+    Markup("react", react.matches, react.lift),
+    Markup("wrapped", wrapped.matches, wrapped.lift),
+)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.dialects import literals
-from perturb.schemas.dialects.base import Draft, Markup
+from perturb.schemas.dialects.base import Draft
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.markups.prompts import between, lift_tools, prompt_has, without
 from perturb.schemas.dialects.markups.tags import assistant_wrote, split_at_tags, unframed
@@ -33,7 +33,7 @@ _CUE = re.compile(
 )
 
 
-def _matches(draft: Draft) -> bool:
+def matches(draft: Draft) -> bool:
     if prompt_has(draft, _DEFINITION_OPENING):
         return True
     # Without tools or a closed call, the tag is only something that the assistant talks about.
@@ -42,7 +42,7 @@ def _matches(draft: Draft) -> bool:
     )
 
 
-def _lift(draft: Draft) -> None:
+def lift(draft: Draft) -> None:
     lift_tools(draft, _extract_tools)
     messages: list[Message] = []
     for message in draft.messages:
@@ -134,6 +134,3 @@ def _definition(name: str, text: str) -> dict[str, Any]:
             required.append(key)
     parameters = {"type": "object", "properties": properties, "required": required}
     return {"name": name, "description": description.strip(), "parameters": parameters}
-
-
-FUNCTION_TAGS = Markup("swe-smith", _matches, _lift)

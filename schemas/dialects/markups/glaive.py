@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from perturb.schemas.dialects import literals
-from perturb.schemas.dialects.base import Draft, Markup
+from perturb.schemas.dialects.base import Draft
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.markups.prompts import definitions_at, lift_tools, prompt_has
 from perturb.schemas.dialects.markups.tags import assistant_wrote, split_at_tags
@@ -23,7 +23,7 @@ _QUOTED_CALL = re.compile(r"""\s*+\{\s*+"name":\s*+"([^"]++)",\s*+"arguments":\s
 _QUOTED_END = re.compile(r"\s*+'\s*+\}")
 
 
-def _matches(draft: Draft) -> bool:
+def matches(draft: Draft) -> bool:
     if prompt_has(draft, _TOOLS_MARKER) and _TOOLS.search(draft.messages[0].content):
         return True
     # Without tools or a brace after it, the tag is only being talked about.
@@ -32,7 +32,7 @@ def _matches(draft: Draft) -> bool:
     )
 
 
-def _lift(draft: Draft) -> None:
+def lift(draft: Draft) -> None:
     lift_tools(draft, _extract_tools)
     for index, message in enumerate(draft.messages):
         if message.role == "assistant" and _CALL_OPENING in message.content:
@@ -67,6 +67,3 @@ def _extract_tools(prompt: str) -> tuple[str, str] | None:
     before = prompt[: opening.start()].removeprefix("SYSTEM:").strip()
     kept = [before and f"{before}.", prompt[end:].strip()]
     return definitions, "\n\n".join(filter(None, kept))
-
-
-GLAIVE = Markup("glaive", _matches, _lift)

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from perturb.schemas import jsontext
-from perturb.schemas.dialects.base import Draft, Markup
+from perturb.schemas.dialects.base import Draft
 from perturb.schemas.dialects.calls import read_call
 from perturb.schemas.dialects.markups.prompts import lift_tools, prompt_has
 from perturb.schemas.dialects.tools.typescript import NAMESPACE, read_namespaces
@@ -85,11 +85,11 @@ def _is_rendered(message: Message) -> bool:
     return _BODY in text and message.role == "assistant" and bool(_REPLY_OPENING.match(text))
 
 
-def _matches(draft: Draft) -> bool:
+def matches(draft: Draft) -> bool:
     return any(map(_is_rendered, draft.messages)) or prompt_has(draft, NAMESPACE)
 
 
-def _lift(draft: Draft) -> None:
+def lift(draft: Draft) -> None:
     lift_tools(draft, _extract_tools)
     draft.itemised = True
     messages = []
@@ -107,6 +107,3 @@ def _lift(draft: Draft) -> None:
             if piece.text or piece.tool_calls or piece.role == "tool"
         ]
     draft.messages = messages
-
-
-HARMONY = Markup("harmony", _matches, _lift)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from perturb.schemas.dialects import literals
-from perturb.schemas.dialects.base import Draft, Markup, other_fields
+from perturb.schemas.dialects.base import Draft, other_fields
 from perturb.schemas.dialects.calls import read_calls
 from perturb.schemas.dialects.markups import function_tags
 from perturb.schemas.dialects.markups.prompts import (
@@ -42,7 +42,7 @@ _CUE = re.compile(
 )
 
 
-def _matches(draft: Draft) -> bool:
+def matches(draft: Draft) -> bool:
     if prompt_has(draft, "<tools>") and any(
         _TOOLS.search(message.content) for message in draft.messages if message.role == "system"
     ):
@@ -53,7 +53,7 @@ def _matches(draft: Draft) -> bool:
     )
 
 
-def _lift(draft: Draft) -> None:
+def lift(draft: Draft) -> None:
     lift_tools(draft, _extract_tools)
     lift_tools(draft, _extract_tools, "user")  # for models that have no system role
     messages: list[Message] = []
@@ -159,6 +159,3 @@ def _extract_tools(prompt: str) -> tuple[str, str] | None:
         if first >= start and "{" in prompt[first:last]:
             blocks.append((prompt.rindex(CALL_OPENING, first, last), last))
     return definitions, without(prompt, blocks, _CUE, start)
-
-
-HERMES = Markup("hermes", _matches, _lift)

@@ -2,7 +2,7 @@
 
 import re
 
-from perturb.schemas.dialects.base import Draft, Markup
+from perturb.schemas.dialects.base import Draft
 from perturb.schemas.dialects.markups.prompts import definitions_at, lift_tools
 from perturb.schemas.errors import RecordError
 
@@ -10,11 +10,11 @@ _DECLARATION = "<|im_system|>tool_declare<|im_middle|>"
 _FRAME = re.compile(r"<\|im_system\|>system<\|im_middle\|>|<\|im_end\|>")
 
 
-def _matches(draft: Draft) -> bool:
+def matches(draft: Draft) -> bool:
     return bool(draft.messages) and draft.messages[0].content.startswith(_DECLARATION)
 
 
-def _lift(draft: Draft) -> None:
+def lift(draft: Draft) -> None:
     lift_tools(draft, _extract_tools)
 
 
@@ -25,6 +25,3 @@ def _extract_tools(prompt: str) -> tuple[str, str] | None:
     if end == len(_DECLARATION):
         raise RecordError("bad_tools", "the prompt does not declare its tools as JSON")
     return definitions, _FRAME.sub("", prompt[end:]).strip()
-
-
-KIMI = Markup("kimi", _matches, _lift)

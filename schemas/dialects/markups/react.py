@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from perturb.schemas.dialects import literals
-from perturb.schemas.dialects.base import Draft, Markup, dig
+from perturb.schemas.dialects.base import Draft, dig
 from perturb.schemas.dialects.markups.tags import assistant_wrote
 from perturb.schemas.errors import RecordError, rejecting
 from perturb.schemas.model import Message, ToolCall
@@ -35,7 +35,7 @@ _SYNTAX_LINE = re.compile(
 )
 
 
-def _matches(draft: Draft) -> bool:
+def matches(draft: Draft) -> bool:
     """An `Action:` line alone may be prose, so it must stand among the other signs."""
     if not assistant_wrote(draft, "Action"):
         return False
@@ -50,7 +50,7 @@ def _matches(draft: Draft) -> bool:
     return False
 
 
-def _lift(draft: Draft) -> None:
+def lift(draft: Draft) -> None:
     messages: list[Message] = []
     for message in draft.messages:
         observation = OBSERVATION.match(message.content)
@@ -135,6 +135,3 @@ def _in_parentheses(text: str) -> Any:
         if end <= len(text):
             raise ValueError(f"unexpected text at character {end}")
         return arguments
-
-
-REACT = Markup("react", _matches, _lift)

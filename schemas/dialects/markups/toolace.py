@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from perturb.schemas.dialects import literals
-from perturb.schemas.dialects.base import Draft, Markup
+from perturb.schemas.dialects.base import Draft
 from perturb.schemas.dialects.markups.prompts import definitions_at, lift_tools, prompt_has, without
 from perturb.schemas.dialects.markups.results import unfold_results
 from perturb.schemas.errors import RecordError, rejecting
@@ -19,7 +19,7 @@ _UNDECLARED_NAME = re.compile(r"[^\W\d][\w. /-]{0,200}+(?=\((?:\)|[^=()\n]{1,100
 _KEYWORD = re.compile(r"""([^=,()"'\n]{1,200}+)=""")
 
 
-def _matches(draft: Draft) -> bool:
+def matches(draft: Draft) -> bool:
     if any(message.tool_calls for message in draft.messages):
         return False
     if prompt_has(draft, "expert in composing functions") or (
@@ -33,7 +33,7 @@ def _matches(draft: Draft) -> bool:
     return any(text.startswith(f"[{tool.name}(") for text in lists for tool in draft.tools or ())
 
 
-def _lift(draft: Draft) -> None:
+def lift(draft: Draft) -> None:
     lift_tools(draft, _extract_tools)
     lift_tools(draft, _extract_tools, "user")  # as BFCL and Llama 3.2 prompt
     if draft.tools is None:
@@ -102,6 +102,3 @@ def _extract_tools(prompt: str) -> tuple[str, str] | None:
     definitions, end = definitions_at(prompt, opening.end())
     end += prompt.startswith(".", end)
     return definitions, without(prompt, [(opening.end(), end)], _CUE)
-
-
-TOOLACE = Markup("toolace", _matches, _lift)

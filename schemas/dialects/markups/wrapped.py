@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from perturb.schemas.dialects import literals
-from perturb.schemas.dialects.base import Draft, Markup
+from perturb.schemas.dialects.base import Draft
 from perturb.schemas.dialects.calls import read_call, read_calls
 from perturb.schemas.dialects.markups.function_tags import typed
 from perturb.schemas.dialects.markups.tags import TagReader, split_at_tags, unframed
@@ -83,7 +83,11 @@ def _opening_in(message: Message) -> str | None:
     return next((opening for opening in found if before(opening)[0].count("`") % 2 == 0), None)
 
 
-def _lift(draft: Draft) -> None:
+def matches(draft: Draft) -> bool:
+    return any(map(_opening_in, draft.messages))
+
+
+def lift(draft: Draft) -> None:
     messages: list[Message] = []
     for message in draft.messages:
         if opening := _opening_in(message):
@@ -104,6 +108,3 @@ def _results(message: Message) -> list[Message]:
         position = found.end()
     rest = message.content[position:].strip()
     return [*results, *[Message("user", rest)] * bool(rest)] if results else [message]
-
-
-WRAPPED = Markup("wrapped", lambda draft: any(map(_opening_in, draft.messages)), _lift)

@@ -7,7 +7,7 @@ from perturb.schemas.dialects.base import Draft, Record, as_objects, dig, first_
 from perturb.schemas.dialects.cut_replies import broke_off, read_uncut
 from perturb.schemas.dialects.envelope import locate
 from perturb.schemas.dialects.gaps import gap
-from perturb.schemas.dialects.layouts.anthropic import ANTHROPIC
+from perturb.schemas.dialects.layouts import anthropic
 from perturb.schemas.dialects.traces.base import (
     COPIED,
     FAILED,
@@ -141,7 +141,7 @@ def _dialogue(events: list[Record], tree: list[int], parents: list[int | None]) 
         elif index in branch and "attachment" in event:
             repairs.add("attachments_dropped")
     paired = _with_results(list(turns.values()), results, repairs)
-    draft = read_uncut(ANTHROPIC, locate({"messages": paired}))
+    draft = read_uncut(anthropic.read, locate({"messages": paired}))
     if paired and paired[0]["role"] != "user":
         raise RecordError("missing_history", "the log does not hold the first request")
     draft.repairs |= repairs

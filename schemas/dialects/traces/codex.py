@@ -5,8 +5,8 @@ from typing import Any
 from perturb.schemas.dialects.base import Draft, Record, dig, first_present, other_fields
 from perturb.schemas.dialects.envelope import locate
 from perturb.schemas.dialects.gaps import gap
+from perturb.schemas.dialects.layouts import responses
 from perturb.schemas.dialects.layouts.chat import unlearned
-from perturb.schemas.dialects.layouts.responses import RESPONSES
 from perturb.schemas.dialects.traces.base import (
     COPIED,
     FAILED,
@@ -125,7 +125,7 @@ def _dialogue(items: list[Record], settings: Record, repairs: set[str], metadata
 
 def _read_items(items: list[Record]) -> Draft:
     listed = [_as_function(item) for item in items if item.get("type") not in _NOT_DIALOGUE]
-    return RESPONSES.read(locate({"input": listed}))
+    return responses.read(locate({"input": listed}))
 
 
 def _as_function(item: Record) -> Record:

@@ -6,7 +6,7 @@ from perturb.schemas.dialects.base import Draft, Record, dig
 from perturb.schemas.dialects.cut_replies import BROKEN_REPLY
 from perturb.schemas.dialects.envelope import locate
 from perturb.schemas.dialects.gaps import gap
-from perturb.schemas.dialects.layouts.inspect import INSPECT
+from perturb.schemas.dialects.layouts import inspect
 from perturb.schemas.dialects.traces.base import (
     FAILED,
     Conversation,
@@ -94,7 +94,7 @@ def _dialogue(sample: Record, tool_lists: list[Any], texts: Record, cut: list[An
     messages = _resolved(sample.get("messages"), texts)
     gists = [_gist(reply) for reply in cut]
     end = next((at for at, one in enumerate(items_of(messages)) if _gist(one) in gists), None)
-    draft = INSPECT.read(locate({"messages": messages if end is None else messages[:end]}))
+    draft = inspect.read(locate({"messages": messages if end is None else messages[:end]}))
     for tools in tool_lists:
         draft.declare(tools or None)
     ends_on_reply = bool(draft.messages) and draft.messages[-1].role == "assistant"
