@@ -18,7 +18,6 @@ from perturb.schemas.dialects.calls import read_calls
 from perturb.schemas.dialects.content import as_error, optional_text, read_result, read_text
 from perturb.schemas.dialects.envelope import begin, dialogue
 from perturb.schemas.dialects.gaps import marked_gap, unreadable
-from perturb.schemas.dialects.layouts.plain_chat import read_plain
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, Role, ToolCall
 
@@ -61,9 +60,6 @@ def read(envelope: Envelope) -> Draft:
 
 
 def add_messages(draft: Draft, messages: list[Any]) -> None:
-    if plain := read_plain(messages, draft.repairs):
-        draft.messages += plain
-        return
     for raw in messages:
         message = read_message(_with_known_role(raw, draft.messages), draft.repairs)
         if message.role == "system":
