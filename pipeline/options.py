@@ -9,6 +9,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
@@ -71,6 +72,14 @@ def names_in(listed: str | None, known: Iterable[str], what: str) -> list[str]:
         if name not in known:
             raise unknown_choice(what, name, known)
     return [name for name in known if name in wanted]
+
+
+def read_text(name: str, path: str | os.PathLike[str]) -> str:
+    """The file that the option `name` gives."""
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"cannot read {flag(name)} {path} as UTF-8 text: {error}") from None
 
 
 def _checked(name: str, given: Any, annotation: Any, option: Option) -> Any:

@@ -1,8 +1,6 @@
 """Small helpers for the text of messages, summaries, cards and settings."""
 
 import re
-from collections.abc import Callable
-from typing import Any
 
 # Control characters, and those that break a line or turn its direction round.
 _UNPRINTABLE = re.compile(
@@ -25,12 +23,3 @@ def share(part: float, whole: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def map_texts(value: Any, change: Callable[[str], str]) -> Any:
-    """A JSON value with each of its texts changed. Keys and numbers stay."""
-    if isinstance(value, dict):
-        return {key: map_texts(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [map_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value

@@ -1,7 +1,7 @@
 """Exact JSON: what is parsed and written again keeps every value."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -65,6 +65,15 @@ def scalars(value: dict[str, Any] | list[Any]) -> list[Any]:
         else:
             found.append(item)
     return found
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A JSON value with each of its texts changed. Keys and numbers stay."""
+    if isinstance(value, dict):
+        return {key: map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def keys_of(path: Path) -> tuple[str, ...]:

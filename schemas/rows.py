@@ -80,13 +80,7 @@ def encode_row(row: Row) -> dict[str, Any]:
 def decode_row(cells: Mapping[str, Any]) -> Row:
     """The inverse of `encode_row`. JSON cells may be text or already parsed."""
     labels = tuple(
-        Perturbation(
-            label["name"],
-            label["family"],
-            label["level"],
-            label["position"],
-            _parsed(label["detail"]),
-        )
+        Perturbation(**label | {"detail": _parsed(label["detail"])})
         for label in cells["perturbations"]
     )
     trajectory = replace(_trajectory(cells), perturbations=labels, outcome=cells["outcome"])

@@ -19,9 +19,9 @@ from perturb.pipeline.options import checked, flag
 from perturb.pipeline.redaction.redactor import Redactor
 from perturb.pipeline.rewrite.settings import RewriteSettings, resolve_rewrite
 from perturb.pipeline.storage import Folder
-from perturb.pipeline.text import map_texts
 from perturb.schemas.dialects import dialect_named
 from perturb.schemas.errors import UsageError
+from perturb.schemas.jsontext import map_texts
 from perturb.transforms import Recipe, load_recipe
 from perturb.transforms.recipe_files import with_faults
 

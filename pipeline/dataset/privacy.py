@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from perturb.pipeline.dataset.manifest import Manifest
-from perturb.pipeline.text import map_texts
+from perturb.schemas.jsontext import map_texts
 
 _URL = re.compile(
     r"""\b([a-z][a-z0-9+.-]{1,20}://)(?:[^\s/"']*@)?([^\s?"']*)(?:\?[^\s"']*)?""", re.I

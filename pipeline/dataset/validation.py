@@ -37,7 +37,7 @@ class Problem(Struct, frozen=True):
     message: str
 
 
-class Validation(Struct, frozen=True, kw_only=True):
+class Validation(Struct, kw_only=True):
     """`problems` holds the first thousand of `problem_count`, and `warnings` likewise.
 
     A warning is an overlap of the splits, or what today's rules find in a dataset of an earlier
@@ -45,10 +45,10 @@ class Validation(Struct, frozen=True, kw_only=True):
     """
 
     shards: int
-    rows: int
-    perturbed: int
-    problem_count: int
-    problems: tuple[Problem, ...]
+    rows: int = 0
+    perturbed: int = 0
+    problem_count: int = 0
+    problems: tuple[Problem, ...] = ()
     warning_count: int = 0
     warnings: tuple[Problem, ...] = ()
 
@@ -60,45 +60,37 @@ class Validation(Struct, frozen=True, kw_only=True):
 def validate_dataset(path: Location) -> Validation:
     """Check the output folder of a build. Raises `PerturbError` if it has no readable manifest."""
     folder = Folder(path)
-    check = _Validator(folder, read_manifest(folder))
+    validator = _Validator(folder, read_manifest(folder))
+    found = validator.found
     with explaining(f"read {folder.label}"):
-        found = check.problems()
-        problems = tuple(islice(found, _MOST_PROBLEMS_KEPT))
-        others = sum(1 for _ in found)
-    return Validation(
-        shards=len(check.manifest.shards),
-        rows=len(check.ids),
-        perturbed=check.perturbed,
-        problem_count=len(problems) + others,
-        problems=problems,
-        warning_count=check.warning_count,
-        warnings=tuple(check.warnings),
-    )
+        problems = validator.problems()
+        found.problems = tuple(islice(problems, _MOST_PROBLEMS_KEPT))
+        found.problem_count = len(found.problems) + sum(1 for _ in problems)
+    return found
 
 
 class _Validator:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
-        self._folder, self.manifest = folder, manifest
-        self.ids = array("Q")  # hashes, at eight bytes a row
-        self.perturbed = self.warning_count = 0
-        self.warnings: list[Problem] = []
+        self._folder, self._manifest = folder, manifest
+        self.found = Validation(shards=len(manifest.shards))
+        self._ids = array("Q")  # hashes, at eight bytes a row
         self._all_read = True
 
     def problems(self) -> Iterator[Problem]:
-        for shard in self.manifest.shards:
+        for shard in self._manifest.shards:
             yield from self._shard(shard)
-        if repeats := len(self.ids) - len(np.unique(self.ids)):
+        if repeats := len(self._ids) - len(np.unique(self._ids)):
             yield Problem("data", "ids", f"{plural(repeats, 'id')} repeated")
         if self._all_read:
             yield from self._counts()
             yield from self._card()
-            if overlap := overlap_warning(self._folder, self.manifest.shards):
+            if overlap := overlap_warning(self._folder, self._manifest.shards):
                 self._warn(Problem("data", "splits", overlap))
 
     def _warn(self, problem: Problem) -> None:
-        self.warning_count += 1
-        if len(self.warnings) < _MOST_PROBLEMS_KEPT:
-            self.warnings.append(problem)
+        self.found.warning_count += 1
+        if len(self.found.warnings) < _MOST_PROBLEMS_KEPT:
+            self.found.warnings += (problem,)
 
     def _shard(self, shard: Shard) -> Iterator[Problem]:
         if self._folder.is_file(shard.path) and self._folder.sha256(shard.path) != shard.sha256:
@@ -115,29 +107,30 @@ class _Validator:
             yield Problem(shard.path, "counts", f"{rows:,} rows; the manifest says {shard.rows:,}")
 
     def _row(self, cells: dict[str, Any], where: str) -> Iterator[Problem]:
-        self.ids.append(stable_hash(where))
+        self._ids.append(stable_hash(where))
+        self.found.rows += 1
         try:
             row = decode_row(cells)
         except UNDECODABLE as error:
             yield Problem(where, "format", f"the row cannot be read: {error}")
             return
-        self.perturbed += bool(row.trajectory.perturbations)
+        self.found.perturbed += bool(row.trajectory.perturbations)
         if source_id((row.original or row.trajectory).messages) != row.source_id:
             yield Problem(where, "source_id", "the clean dialogue does not match its hash")
         for violation in check_row(row.trajectory, row.original):
             problem = Problem(where, violation.rule, violation.message)
-            if self.manifest.rules_edition < RULES_EDITION:
+            if self._manifest.rules_edition < RULES_EDITION:
                 self._warn(problem)
             else:
                 yield problem
 
     def _counts(self) -> Iterator[Problem]:
-        counts = self.manifest.counts
+        counts = self._manifest.counts
         accepted = counts.read - counts.filtered - counts.rejected
         for what, found, stated in (
-            ("rows", len(self.ids), counts.written),
-            ("perturbed rows", self.perturbed, counts.perturbed),
-            ("copies of accepted records", accepted * self.manifest.copies, counts.written),
+            ("rows", self.found.rows, counts.written),
+            ("perturbed rows", self.found.perturbed, counts.perturbed),
+            ("copies of accepted records", accepted * self._manifest.copies, counts.written),
         ):
             if found != stated:
                 yield Problem(MANIFEST, "counts", f"{found:,} {what}; the counts say {stated:,}")
@@ -154,7 +147,7 @@ class _Validator:
         except ValueError as error:
             yield Problem(CARD, "loading", f"its header cannot be read: {error}")
             return
-        if listed != {(shard.split, shard.path) for shard in self.manifest.shards}:
+        if listed != {(shard.split, shard.path) for shard in self._manifest.shards}:
             yield Problem(CARD, "loading", "it lists other shards than the manifest does")
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import count, takewhile
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -29,7 +28,7 @@ from perturb.pipeline.live.evaluation import Kind
 from perturb.pipeline.live.own_environments import Environments, own_environments
 from perturb.pipeline.live.replay.environment import Replay
 from perturb.pipeline.live.verdict import Judge
-from perturb.pipeline.options import flag, names_in
+from perturb.pipeline.options import flag, names_in, read_text
 from perturb.pipeline.sandbox.conditions import CONDITIONS
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import PerturbError, UsageError
@@ -136,7 +135,7 @@ def _dataset(path: Location, settings: EvaluateSettings) -> Suite:
 
 def _own(kind: Kind, tasks: Iterator[Task], context: Context, settings: EvaluateSettings) -> Suite:
     names = names_in(settings.conditions, (CLEAN, *LIVE_CONDITIONS), "condition")
-    prompt = _read_prompt(settings.system_prompt) if settings.system_prompt else None
+    prompt = read_text("system_prompt", settings.system_prompt) if settings.system_prompt else None
     if prompt is not None:
         tasks = (Task(task.id, partial(_with_prompt, task.make, prompt)) for task in tasks)
     if not (pairings := [*own_pairings(tasks, names, context, settings)]):
@@ -161,13 +160,6 @@ def _live(
     mark += repr([(job.task, job.environment.request) for job in jobs])
     recorded = (*_RECORDED, *recorded, "level", "max_steps", "trials", "judge_model")
     return Suite(kind, conditions, len(jobs), play, recorded, mark)
-
-
-def _read_prompt(path: str) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"cannot read --system-prompt {path} as UTF-8 text: {error}") from None
 
 
 def _with_prompt(make: Callable[[], Environment], prompt: str) -> Environment:

@@ -8,7 +8,6 @@ import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -22,6 +21,7 @@ from perturb.pipeline.mcp.recording import append, recorded_requests
 from perturb.pipeline.mcp.relay import Link, Proxy
 from perturb.pipeline.mcp.server import UNREADABLE, Json, RealServer, parsed
 from perturb.pipeline.mcp.sessions import Sessions
+from perturb.pipeline.options import read_text
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.layouts.chat import read_message
 from perturb.schemas.errors import PerturbError, RecordError, UsageError
@@ -94,10 +94,7 @@ def record_requests(
 
 def read_requests(path: str) -> list[list[Message]]:
     """A line is a request as it stands, or a JSON object with the `messages` up to one."""
-    try:
-        lines = Path(path).read_text(encoding="utf-8-sig").split("\n")
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"cannot read --requests {path} as UTF-8 text: {error}") from None
+    lines = read_text("requests", path).split("\n")
     requests = []
     for number, line in enumerate(map(str.strip, lines), 1):
         if not line.startswith("{"):

@@ -13,7 +13,6 @@ from msgspec import Struct
 from perturb.pipeline.mcp.server import Json, is_final, text_of
 from perturb.pipeline.redaction.redactor import credentials_in, without_credentials
 from perturb.pipeline.storage import explaining
-from perturb.pipeline.text import map_texts
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import dig
 from perturb.schemas.model import Message, ToolCall
@@ -89,7 +88,7 @@ class Recording:
                 text = text.replace(secret, _HIDDEN)
             return text
 
-        return {key: map_texts(value, cleaned) for key, value in record.items()}
+        return {key: jsontext.map_texts(value, cleaned) for key, value in record.items()}
 
 
 def _with_orders(record: Json) -> Json:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from perturb.pipeline.options import read_text
 from perturb.pipeline.quiet import quiet_logger
 from perturb.pipeline.storage import Location
 from perturb.schemas.errors import PerturbError, UsageError
@@ -20,10 +21,7 @@ class TokenCounter:
         self.name = Path(name).resolve().name if Path(name).exists() else name
         self._tokenizer = _load(name)
         if chat_template is not None:
-            try:
-                self._tokenizer.chat_template = Path(chat_template).read_text(encoding="utf-8")
-            except (OSError, UnicodeError) as error:
-                raise UsageError(f"--chat-template: {error}") from None
+            self._tokenizer.chat_template = read_text("chat_template", chat_template)
         if not self._tokenizer.chat_template:
             raise UsageError(f"{name} has no chat template; --chat-template FILE supplies one")
         if (probe := self._render(_PROBE)) is None:

@@ -18,7 +18,7 @@ class Request(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
-    """`fault` names why there is no text to judge."""
+    """`fault` names why the model's text is missing or cannot be used."""
 
     text: str = ""
     fault: str | None = None

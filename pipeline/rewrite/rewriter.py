@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from perturb.pipeline.rewrite.checks import CheckedText, judge
-from perturb.pipeline.rewrite.prompts import Request
+from perturb.pipeline.rewrite.checks import judge
+from perturb.pipeline.rewrite.prompts import Reply, Request
 from perturb.pipeline.rewrite.replies import fetch_replies
 from perturb.pipeline.rewrite.settings import RewriteSettings
 from perturb.transforms import Draw
@@ -32,11 +32,9 @@ class Selected(Struct, frozen=True):
 class _Pass:
     """The `Reword` of one draw."""
 
-    def __init__(
-        self, kinds: Sequence[str], seed: int, checked: dict[Request, CheckedText]
-    ) -> None:
+    def __init__(self, kinds: Sequence[str], seed: int, checked: dict[Request, Reply]) -> None:
         self._kinds, self._seed, self._checked = kinds, seed, checked
-        self.used: dict[Request, CheckedText] = {}
+        self.used: dict[Request, Reply] = {}
         self.missing: list[Request] = []
 
     def __call__(self, kind: TextKind, text: str, keep: tuple[str, ...]) -> str:
@@ -60,7 +58,7 @@ class Rewriter:
     def rewrite(self, rows: Sequence[Selected]) -> list[Sequence[Draw]]:
         """For each row, the draws to write: reworded, or those that it came with."""
         results = [row.draws for row in rows]
-        checked: dict[Request, CheckedText] = {}
+        checked: dict[Request, Reply] = {}
         waiting = dict(enumerate(rows))
         for _ in range(_MOST_ROUNDS):
             wanted: dict[Request, None] = {}
@@ -81,7 +79,7 @@ class Rewriter:
         return results
 
     def _settle(
-        self, built_in: Sequence[Draw], reworded: Sequence[Draw], used: dict[Request, CheckedText]
+        self, built_in: Sequence[Draw], reworded: Sequence[Draw], used: dict[Request, Reply]
     ) -> Sequence[Draw]:
         for request, result in used.items():
             key = ("fell_back", result.fault) if result.fault else ("accepted", request.kind)

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from perturb.pipeline.options import flag
-from perturb.pipeline.storage import Location, explaining
+from perturb.pipeline.storage import Folder, Location, explaining
 from perturb.pipeline.train.settings import TrainSettings, process_count
 from perturb.schemas import jsontext
 from perturb.schemas.errors import PerturbError, UsageError
@@ -36,6 +36,7 @@ class RunFolder:
             raise UsageError("--output must be a local folder")
         self.path, self._overwrite = Path(path), overwrite
         self.merged = self.path / "merged"
+        self._files = Folder(self.path.resolve())
         sources = _local_folders(settings.model)
         if self.path.resolve() in sources or self.merged.resolve() in sources:
             raise UsageError("--output cannot be the folder of --model, nor of its base")
@@ -58,10 +59,10 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             if self._overwrite:
                 self._clear()
-            self._write(_RECORD, jsontext.dumps(self._record))
+            self._files.write(_RECORD, jsontext.dumps(self._record).encode())
             done = self._saved_steps()
             kept = [line for line in self.read_log() if line["step"] <= max(done, default=0)]
-            self._write(_LOG, "".join(jsontext.dumps(line) + "\n" for line in kept))
+            self._files.write(_LOG, "".join(jsontext.dumps(line) + "\n" for line in kept).encode())
 
     def last_checkpoint(self) -> str | None:
         steps = self._saved_steps()
@@ -88,7 +89,7 @@ class RunFolder:
     def finish(self, summary: dict[str, Any]) -> None:
         if not any(_WEIGHTS.fullmatch(entry.name) for entry in self.path.iterdir()):
             raise PerturbError(f"no weights were saved in {self.path}; its checkpoint is kept")
-        self._write(_RECORD, jsontext.dumps(self._record | {"summary": summary}))
+        self._files.write(_RECORD, jsontext.dumps(self._record | {"summary": summary}).encode())
 
     def _saved_steps(self) -> list[int]:
         """A checkpoint that a kill cut short has no mark."""
@@ -133,11 +134,6 @@ class RunFolder:
             is_config = entry.name in ("adapter_config.json", "config.json")
             if is_config or _WEIGHTS.fullmatch(entry.name):
                 entry.unlink()
-
-    def _write(self, name: str, text: str) -> None:
-        partial = self.path / f".{name}.partial"
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(self.path / name)
 
 
 def _local_folders(model: str) -> list[Path]:

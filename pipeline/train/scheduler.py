@@ -49,12 +49,26 @@ def check_share(name: str, value: float, most: float = 1) -> None:
 
 
 class _Settings(RiseRule, frozen=True, kw_only=True):
+    threshold: float = THRESHOLD
     window: int
-    confirmations: int
+    confirmations: int = 2
     start_share: float
     step: float
     cap: float
-    adaptive: bool
+    adaptive: bool = True
+
+    def __post_init__(self) -> None:
+        check_share("cap", self.cap, CAP)
+        check_share("start_share", self.start_share, self.cap)
+        for name in ("threshold", "step", "floor"):
+            check_share(name, getattr(self, name))
+        for name in ("window", "min_samples", "confirmations"):
+            if getattr(self, name) < 1:
+                raise UsageError(f"{name} is {getattr(self, name)}; it must be 1 or more")
+        if self.min_samples > self.window:
+            raise UsageError(
+                f"min_samples is {self.min_samples}, more than the window of {self.window}"
+            )
 
 
 class _TaskRates(Struct, frozen=True, array_like=True):
@@ -92,33 +106,13 @@ class Scheduler:
     """
 
     def __init__(
-        self,
-        noises: Sequence[str],
-        *,
-        threshold: float = THRESHOLD,
-        window: int = 256,
-        min_samples: int | None = None,
-        confirmations: int = 2,
-        start_share: float | None = None,
-        step: float | None = None,
-        cap: float = CAP,
-        floor: float = FLOOR,
-        adaptive: bool = True,
+        self, noises: Sequence[str], *, window: int = 256, cap: float = CAP, **settings: Any
     ) -> None:
         if isinstance(noises, str) or not noises or len(set(noises)) < len(noises):
             raise UsageError(f"the noises are {noises!r}; give one or more, each once")
-        self._settings = _Settings(
-            threshold=threshold,
-            window=window,
-            min_samples=min(64, window) if min_samples is None else min_samples,
-            confirmations=confirmations,
-            start_share=cap / 2 if start_share is None else start_share,
-            step=cap / 4 if step is None else step,
-            cap=cap,
-            floor=floor,
-            adaptive=adaptive,
-        )
-        _check(self._settings)
+        derived = {"min_samples": min(64, window), "start_share": cap / 2, "step": cap / 4}
+        given = {name: value for name, value in settings.items() if value is not None}
+        self._settings = _Settings(window=window, cap=cap, **{**derived, **given})
         self._tracks = {noise: _Track() for noise in noises}
         self._ceiling = _equal_part(cap, len(noises))
 
@@ -216,20 +210,6 @@ class Scheduler:
         if noise not in self._tracks:
             raise unknown_choice("noise", noise, self._tracks)
         return self._tracks[noise]
-
-
-def _check(settings: _Settings) -> None:
-    check_share("cap", settings.cap, CAP)
-    check_share("start_share", settings.start_share, settings.cap)
-    for name in ("threshold", "step", "floor"):
-        check_share(name, getattr(settings, name))
-    for name in ("window", "min_samples", "confirmations"):
-        if getattr(settings, name) < 1:
-            raise UsageError(f"{name} is {getattr(settings, name)}; it must be 1 or more")
-    if settings.min_samples > settings.window:
-        raise UsageError(
-            f"min_samples is {settings.min_samples}, more than the window of {settings.window}"
-        )
 
 
 def _equal_part(whole: float, count: int) -> float:

@@ -1,6 +1,5 @@
 """Messages and tools as plain text, and which of a row's belong to which of its original's."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -8,6 +7,7 @@ from itertools import product, starmap
 from typing import Any
 
 from perturb.pipeline.dataset.diff.spans import words
+from perturb.schemas.dialects.literals import spaced_json
 from perturb.schemas.model import Message, Tool, Trajectory
 
 _LEAST_LIKENESS = 0.3
@@ -33,7 +33,9 @@ def message_block(position: int, message: Message) -> DiffBlock:
     lines = [f"(reasoning) {message.reasoning}"] if message.reasoning else []
     lines += [message.content] if message.content else []
     for call in message.tool_calls:
-        arguments = ", ".join(f"{key}={_json(value)}" for key, value in call.arguments.items())
+        arguments = ", ".join(
+            f"{key}={spaced_json(value)}" for key, value in call.arguments.items()
+        )
         lines.append(f"{call.name}({arguments})")
     role = "result" if message.role == "tool" else message.role
     return DiffBlock(role, message.name or "", "\n".join(lines), position)
@@ -44,7 +46,7 @@ def tool_block(position: int, tool: Tool) -> DiffBlock:
     lines += [_parameter(name, s, name in tool.required) for name, s in tool.properties.items()]
     shown = ("type", "properties", "required")
     if rest := {key: value for key, value in tool.parameters.items() if key not in shown}:
-        lines.append(_json(rest))
+        lines.append(spaced_json(rest))
     return DiffBlock("tool", tool.name, "\n".join(lines), position)
 
 
@@ -105,12 +107,8 @@ def _vocabulary(block: DiffBlock) -> set[str]:
 
 def _parameter(name: str, schema: Any, required: bool) -> str:
     if not isinstance(schema, dict):
-        return f"  {name}: {_json(schema)}"
+        return f"  {name}: {spaced_json(schema)}"
     rest = dict(schema)
     kind = f"{rest.pop('type', 'any')}{', required' * required}"
-    about = [str(rest.pop("description", "")), _json(rest) if rest else ""]
+    about = [str(rest.pop("description", "")), spaced_json(rest) if rest else ""]
     return f"  {name} ({kind}) {' '.join(filter(None, about))}".rstrip()
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -18,6 +18,7 @@ from perturb.schemas.dialects.traces.base import (
 )
 from perturb.schemas.dialects.traces.operations import read_operations
 from perturb.schemas.dialects.traces.payloads import has_broken_off
+from perturb.schemas.jsontext import map_texts
 
 _ATTACHMENT = "attachment://"
 
@@ -111,9 +112,9 @@ def _gist(message: Any) -> tuple[Any, ...]:
 
 def _resolved(value: Any, texts: Record) -> Any:
     """Long texts are stored once, and referred to."""
-    if isinstance(value, dict):
-        return {key: _resolved(item, texts) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_resolved(item, texts) for item in value]
-    is_reference = isinstance(value, str) and value.startswith(_ATTACHMENT)
-    return texts.get(value.removeprefix(_ATTACHMENT), value) if is_reference else value
+
+    def text_of(text: str) -> Any:
+        is_reference = text.startswith(_ATTACHMENT)
+        return texts.get(text.removeprefix(_ATTACHMENT), text) if is_reference else text
+
+    return map_texts(value, text_of)

@@ -3,7 +3,7 @@
 import pytest
 
 from perturb.data import read_toml
-from perturb.pipeline.rewrite.checks import CheckedText, judge
+from perturb.pipeline.rewrite.checks import judge
 from perturb.pipeline.rewrite.prompts import Reply, Request
 
 RETRY = Request("agent", "The fault seems temporary, so I'll call get_order again.", ("get_order",))
@@ -71,7 +71,7 @@ def name(text):
     ],
 )
 def test_doubtful_reply_falls_back(asked, reply, fault):
-    assert judge(asked, Reply(reply)) == CheckedText(asked.text, fault)
+    assert judge(asked, Reply(reply)) == Reply(asked.text, fault)
 
 
 @pytest.mark.parametrize(
@@ -85,11 +85,11 @@ def test_doubtful_reply_falls_back(asked, reply, fault):
     ],
 )
 def test_faithful_reply_is_used_without_its_quotes(asked, reply):
-    assert judge(asked, Reply(f' "{reply}"\n')) == CheckedText(reply)
+    assert judge(asked, Reply(f' "{reply}"\n')) == Reply(reply)
 
 
 def test_the_prompts_own_examples_pass():
     for kind, prompt in read_toml("prompts.toml")["kinds"].items():
         for example in (one for some in prompt["examples"].values() for one in some):
             asked = Request(kind, example["text"], tuple(example.get("keep", ())))
-            assert judge(asked, Reply(example["rewrite"])) == CheckedText(example["rewrite"])
+            assert judge(asked, Reply(example["rewrite"])) == Reply(example["rewrite"])
