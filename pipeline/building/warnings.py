@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from perturb.data import read_toml
 from perturb.pipeline.building.counters import Counters
 from perturb.pipeline.dataset.manifest import Manifest
 from perturb.pipeline.dataset.source_notes import OWN_SPLIT
@@ -15,16 +16,9 @@ from perturb.pipeline.text import plural, share
 from perturb.schemas.dialects.layouts.own_rows import NAME as OWN_ROWS
 from perturb.schemas.model import Source
 
+_PRIVATE_KINDS = read_toml("reports.toml")["private_kinds"]
 _TOLERANCE = 0.01
 _MOST_SEARCHED = MB // 2
-_PRIVATE_KINDS = {
-    "email": "emails",
-    "phone": "phone numbers",
-    "card": "cards",
-    "iban": "bank accounts",
-    "bank_account": "bank accounts",
-    "ip": "IP addresses",
-}
 
 
 def build_warnings(manifest: Manifest, counters: Counters) -> Iterator[str]:
@@ -71,12 +65,7 @@ def _missed_alpha(manifest: Manifest) -> Iterator[str]:
         kept = " Rows that an earlier build perturbed are kept." * (OWN_ROWS in manifest.dialects)
         yield f"{reached}, {asked}.{kept}"
         return
-    causes = {
-        "no_call": "have no tool call",
-        "nothing_applied": "fit no transform of the recipe",
-        "refusal_cap": "could only be refused, which the recipe's max_refusals caps",
-        "not_chosen": "lie in parts of the input that had given their share",
-    }
+    causes = read_toml("reports.toml")["missed_alpha"]
     why = ", ".join(f"{clean[key]:,} {cause}" for key, cause in causes.items() if key in clean)
     yield f"Too few rows are eligible: {reached}, {asked}. Of the others, {why}."
 

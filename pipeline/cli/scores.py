@@ -7,29 +7,18 @@ from itertools import chain
 
 from rich.cells import cell_len
 
+from perturb.data import read_toml
 from perturb.pipeline.cli.terminal import say, say_wrapped
 from perturb.pipeline.evaluate.display import clipped, remarks, rows_by_tier
 from perturb.pipeline.evaluate.gate import NOT_COMPARABLE
 from perturb.pipeline.live.evaluation import Evaluation, Scores
 
+_METRICS = read_toml("reports.toml")["metrics"]
 _WIDEST = 110
 _LONGEST_CONDITION = 24
 _MOST_WITH_INTERVALS = 4
 _MOST_SIDE_BY_SIDE = 10
 _COMPARABLE = ("size", "seed", "tasks", "level", "judge_model")
-# Each heading takes two lines, to keep its column narrow.
-_METRICS = {
-    "success_if_clean": ("if clean", "passes"),
-    "all_trials": ("all", "trials"),
-    "accuracy": ("", "accuracy"),
-    "tool_error_rate": ("tool", "errors"),
-    "off_log": ("off the", "log"),
-    "exploration": ("explo-", "ration"),
-    "chain_length": ("chain", "length"),
-    "refusal_rate": ("right", "refusal"),
-    "false_refusals": ("false", "refusal"),
-    "fabricated_answers": ("fabri-", "cated"),
-}
 
 
 def say_scores(evaluation: Evaluation) -> None:

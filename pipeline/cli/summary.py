@@ -4,19 +4,15 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from perturb.data import read_toml
 from perturb.pipeline.cli.terminal import say, say_table, say_wrapped
 from perturb.pipeline.dataset.manifest import Manifest, Rewrites, TransformCounts
 from perturb.pipeline.dataset.source_notes import REPLACED, source_notes
 from perturb.pipeline.text import plural, share
 
+_WHY_CLEAN = read_toml("reports.toml")["left_clean"]
 _MOST_NAMES = 20
 _MOST_REASONS = 2
-_WHY_CLEAN = {
-    "not_chosen": "not needed for alpha",
-    "no_call": "with no tool call",
-    "nothing_applied": "that no transform fitted",
-    "refusal_cap": "held back by the cap on refusals",
-}
 
 
 class _Say(logging.Handler):

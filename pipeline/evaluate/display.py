@@ -7,25 +7,15 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from perturb.data import read_toml
 from perturb.pipeline.evaluate.metrics import Judged
 from perturb.pipeline.live.evaluation import Evaluation, Scores
 from perturb.pipeline.pages import frame, page_environment
 from perturb.pipeline.text import plural, printable
 from perturb.schemas import jsontext
 
-_TITLES = {
-    0: "Baseline and other noise",
-    1: "Tier 1: Perception",
-    2: "Tier 2: Interaction",
-    3: "Tier 3: Reasoning",
-    4: "Tier 4: Internalization",
-}
-_SET_ASIDE = {
-    "cut_off": "that met the token limit",
-    "left_log": "that failed after leaving the log",
-    "content_filter": "that a content filter stopped",
-    "server_error": "on which the endpoint failed",
-}
+_TITLES = read_toml("reports.toml")["tiers"]
+_SET_ASIDE = read_toml("reports.toml")["set_aside"]
 _LONGEST_CONDITION, _LONGEST_NAME = 26, 90
 _SHOWN_A_CONDITION = 8
 
@@ -59,7 +49,7 @@ def rows_by_tier(
     rows: list[tuple[str, list[Scores | None]]] = []
     in_order = sorted(tiers, key=lambda name: (tiers[name], name != "clean"))
     for tier, names in groupby(in_order, tiers.__getitem__):
-        rows.append((_TITLES.get(tier, f"Tier {tier}"), []))
+        rows.append((_TITLES.get(str(tier), f"Tier {tier}"), []))
         for name in names:
             rows.append((clipped(name, widest), [one.conditions.get(name) for one in evaluations]))
     return rows

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perturb.data import ROOT
+from perturb.data import ROOT, read_toml
 from perturb.pipeline.dataset.manifest import has_manifest
 from perturb.pipeline.inputs.containers import sniff
 from perturb.pipeline.inputs.datasets import dataset_in, download, is_on_hub
@@ -36,14 +36,7 @@ _DATA_NAME = re.compile(
     re.IGNORECASE,
 )
 _MAY_BE_DATA = re.compile(r"\.(?:txt|csv|tsv)(?:\.(?:gz|zstd?|bz2|xz))?$", re.IGNORECASE)
-_NEXT_STEPS = {
-    ".xlsx .xls .ods .numbers": "is a workbook; save the sheet as CSV",
-    ".csv .tsv": "has no column of JSON; put each dialogue's messages in one cell, as a JSON list",
-    ".eval": "is a packed Inspect log; `inspect log convert --to json` unpacks it",
-    ".pkl .pickle": "is a pickle, which is never loaded; save the records as JSONL",
-    ".db .sqlite .sqlite3 .duckdb": "is a database; export the records as JSONL",
-    ".7z .rar": "is not a zip or tar archive; unpack it first",
-}
+_NEXT_STEPS = read_toml("reports.toml")["next_steps"]
 _DESCRIPTIONS = ("dataset_info.json", "dataset_infos.json")
 _LARGEST_TOOL_LIST = 16 * MB
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
+from perturb.data import read_toml
 from perturb.pipeline.dataset.manifest import Manifest
 from perturb.pipeline.report.survey import Survey
 from perturb.pipeline.text import plural, share
@@ -33,15 +34,15 @@ def hazards(survey: Survey, max_length: int | None) -> list[Hazard]:
     ]
 
 
+def _hazard(kind: str, **values: object) -> Hazard:
+    words = read_toml("reports.toml")["warnings"][kind]
+    return Hazard(kind, words["title"].format(**values), words["advice"].format(**values))
+
+
 def _refusals(manifest: Manifest) -> Iterator[Hazard]:
     refused, rows = manifest.outcomes.get("refused", 0), manifest.counts.written
     if refused > _MOST_REFUSALS * rows:
-        yield Hazard(
-            "refusals",
-            f"{share(refused, rows)} of the rows end in a refusal",
-            "A model may learn to refuse what it could do. Keep refusals near a tenth of the rows, "
-            "with max_refusals in the recipe or a lower alpha.",
-        )
+        yield _hazard("refusals", share=share(refused, rows))
 
 
 def _too_long(survey: Survey, limit: int | None) -> Iterator[Hazard]:
@@ -52,42 +53,21 @@ def _too_long(survey: Survey, limit: int | None) -> Iterator[Hazard]:
         rows = f"{plural(over, 'row')} ({share(over, survey.measured)})"
     else:
         rows = f"about {share(over, survey.measured)} of the rows" if over else "a few rows"
-    yield Hazard(
-        "too_long",
-        f"The limit of {limit:,} tokens is passed by {rows}",
-        "A trainer cuts off their end, where the agent's reaction often is. The longest measured "
-        f"has {survey.longest:,} tokens. Raise the trainer's limit, or leave such rows out.",
-    )
+    yield _hazard("too_long", limit=limit, rows=rows, longest=survey.longest)
 
 
 def _template_faults(survey: Survey) -> Iterator[Hazard]:
     if survey.tokens and not survey.tokens.shows_tools:
-        yield Hazard(
-            "template_drops_tools",
-            "The chat template leaves out the tools",
-            "A model trained through it never sees them, and the lengths here do not count them. "
-            "--chat-template FILE measures with another.",
-        )
+        yield _hazard("template_drops_tools")
     if survey.unrendered:
-        yield Hazard(
-            "template_fails",
-            f"The chat template fails on {survey.unrendered:,} of "
-            f"{plural(survey.unrendered + survey.measured, 'row')} tried",
-            "Training through it would fail too. Some templates refuse parallel calls, system "
-            "messages or certain call ids.",
-        )
+        tried = plural(survey.unrendered + survey.measured, "row")
+        yield _hazard("template_fails", count=survey.unrendered, tried=tried)
 
 
 def _repeated_wording(survey: Survey) -> Iterator[Hazard]:
     for one in survey.wordings.repeats():
         if one.total >= _FEWEST_TO_JUDGE and one.count > _MOST_OF_ONE_SENTENCE * one.total:
-            yield Hazard(
-                "repeated_wording",
-                f"One sentence is in {share(one.count, one.total)} of the {one.turns} that "
-                f"{one.transform} injects",
-                "A model may learn the phrase and not the situation. Add wording to the recipe. "
-                f'It reads: "{one.sentence[:200]}"',
-            )
+            yield _hazard("repeated_wording", share=share(one.count, one.total), one=one)
 
 
 def _never_fired(manifest: Manifest, requested: Mapping[str, float]) -> Iterator[Hazard]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.base import dig, first_present
@@ -11,19 +12,7 @@ from perturb.schemas.dialects.tools.definitions import in_namespace
 from perturb.schemas.errors import RecordError, rejecting
 from perturb.schemas.model import ToolCall
 
-_ARGUMENT_FIELDS = ("arguments", "parameters", "args", "input", "params")
-_ID_FIELDS = ("call_id", "tool_call_id", "toolCallId", "id")  # an item's `id` is not its call's
-_NAME_FIELDS = ("name", "function_name", "toolName")
-_BOOKKEEPING = {
-    *_NAME_FIELDS,
-    "type",
-    "index",
-    "status",
-    "requestor",
-    "extra",
-    "caller",
-    "namespace",
-}
+_FIELDS = read_toml("dialects.toml")["call"]
 
 
 def read_call(call: Any, repairs: set[str]) -> ToolCall:
@@ -31,16 +20,16 @@ def read_call(call: Any, repairs: set[str]) -> ToolCall:
         given = {"input": dig(free_text, "input")}
         call = call | {"function": {"name": dig(free_text, "name"), "arguments": given}}
     function = call.get("function") or call if isinstance(call, dict) else None
-    name = first_present(function, *_NAME_FIELDS) if isinstance(function, dict) else None
+    name = first_present(function, *_FIELDS["name"]) if isinstance(function, dict) else None
     if not function or not name or not isinstance(name, str):
         raise RecordError("bad_call", "a tool call has no name")
-    arguments = first_present(function, *_ARGUMENT_FIELDS)
+    arguments = first_present(function, *_FIELDS["arguments"])
     if arguments is None:
         # Reading these as a call without arguments would lose them unnoticed.
-        known = {*_BOOKKEEPING, *_ID_FIELDS}
+        known = {*_FIELDS["name"], *_FIELDS["id"], *_FIELDS["bookkeeping"]}
         if stray := [key for key in function if key not in known and function[key] is not None]:
             raise RecordError("bad_arguments", f"call to {name!r}: {stray[0]!r} is not understood")
-    call_id = optional_text(first_present(call, *_ID_FIELDS))
+    call_id = optional_text(first_present(call, *_FIELDS["id"]))
     name = in_namespace(function.get("namespace"), name)
     return ToolCall(call_id or "", name, read_arguments(arguments, name, repairs))
 

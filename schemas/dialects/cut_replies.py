@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from perturb.data import read_toml
 from perturb.schemas.dialects.base import Draft, Envelope, dig
 from perturb.schemas.dialects.gaps import CUT_REPLY, gap
 from perturb.schemas.errors import RecordError
@@ -15,19 +16,8 @@ BROKEN_REPLY = Message("assistant", gap(CUT_REPLY, "the reply broke off at a lim
 _REASON_FIELDS = frozenset(
     {"finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "reason"}
 )
-_LIMITS = (
-    "length",
-    "max_tokens",
-    "max_output_tokens",
-    "model_length",
-    "model_context_window_exceeded",
-)
-# An error, a filter or the caller stopped the model.
-_STOPS = (
-    *("error", "failed", "abort", "aborted", "cancelled", "canceled", "timeout", "incomplete"),
-    *("content_filter", "content_filtered", "contentfilter", "safety", "recitation", "blocklist"),
-    *("prohibited_content", "spii", "malformed_function_call", "insufficient_system_resource"),
-)
+_LIMITS = read_toml("dialects.toml")["finish_reasons"]["limits"]
+_BREAKS = _LIMITS + read_toml("dialects.toml")["finish_reasons"]["stops"]
 _GEMINI_BREAKS = (2, 3, 4)  # MAX_TOKENS, SAFETY and RECITATION, where enums are dumped as numbers
 _CALLS = ("tool_use", "tool_call", "tool-call")
 _UNFINISHED = ("incomplete", "failed", "cancelled")
@@ -66,7 +56,7 @@ def _is_cut_turn(envelope: Envelope, index: int) -> bool:
     )
     has_calls = turn.get("tool_calls") or any(kind in _CALLS for kind in kinds)
     has_run = has_calls and index + 1 < len(envelope.turns)
-    return is_cut(turn, words=_LIMITS if has_run else _LIMITS + _STOPS)
+    return is_cut(turn, words=_LIMITS if has_run else _BREAKS)
 
 
 def _unanswered(envelope: Envelope) -> Envelope:
@@ -76,7 +66,7 @@ def _unanswered(envelope: Envelope) -> Envelope:
     return replace(envelope, record=record, body=body, response=None)
 
 
-def is_cut(holder: Any, key: str = "", words: tuple[str, ...] = _LIMITS + _STOPS) -> bool:
+def is_cut(holder: Any, key: str = "", words: list[str] = _BREAKS) -> bool:
     """Whether a response or a message says that it broke off."""
     if isinstance(holder, list):
         return bool(holder) and is_cut(holder[0], key, words)
@@ -99,10 +89,10 @@ def is_limit(reason: Any) -> bool:
 
 
 def broke_off(reason: Any) -> bool:
-    return _is_among(reason, _LIMITS + _STOPS)
+    return _is_among(reason, _BREAKS)
 
 
-def _is_among(reason: Any, words: tuple[str, ...]) -> bool:
+def _is_among(reason: Any, words: list[str]) -> bool:
     """A reason may be `length`, `FinishReason.MAX_TOKENS`, or a list or object that holds one."""
     if isinstance(reason, dict | list):
         held = reason.values() if isinstance(reason, dict) else reason

@@ -1,9 +1,11 @@
 """Finds the dialogue in a record, and reads the fields that stand beside it in most dialects."""
 
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
 
+from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import (
     Draft,
@@ -17,21 +19,8 @@ from perturb.schemas.dialects.content import read_text
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message
 
-_TURN_FIELDS = (
-    "messages",
-    "conversations",
-    "conversation",
-    "traj",
-    "history",
-    "contents",
-    "trajectory",
-    "input",
-    "prompt",
-)
-_REQUEST_FIELDS = ("request", "responses_create_params", "body")
-_TOOL_FIELDS = ("tools", "functions", "available_tools", "tool_definitions")
-_SYSTEM_FIELDS = ("system", "system_prompt")
-DIALOGUE_FIELDS = (*_TURN_FIELDS, *_REQUEST_FIELDS, *_TOOL_FIELDS, *_SYSTEM_FIELDS, "response")
+_FIELDS = read_toml("dialects.toml")["record"]
+DIALOGUE_FIELDS = (*chain(*_FIELDS.values()), "response")
 _MEDIA = ("image", "video", "audio")
 
 
@@ -63,7 +52,7 @@ def locate(record: Record) -> Envelope:
     body = record
     key, turns = _turns(record)
     if key is None:
-        requests = (record.get(name) for name in _REQUEST_FIELDS)
+        requests = (record.get(name) for name in _FIELDS["request"])
         body = next((request for request in requests if isinstance(request, dict)), record)
         if body is not record:
             key, turns = _turns(body)
@@ -74,7 +63,7 @@ def locate(record: Record) -> Envelope:
 
 
 def _turns(body: Record) -> tuple[str | None, list[Any]]:
-    for key in _TURN_FIELDS:
+    for key in _FIELDS["turns"]:
         turns = body.get(key)
         if isinstance(turns, str):
             turns = jsontext.container(turns)
@@ -119,7 +108,7 @@ def _opens_with_system(envelope: Envelope) -> bool:
 
 def dialogue(envelope: Envelope) -> list[Any]:
     if envelope.key is None:
-        name = next((key for key in _TURN_FIELDS if key in envelope.body), _TURN_FIELDS[0])
+        name = next((key for key in _FIELDS["turns"] if key in envelope.body), _FIELDS["turns"][0])
         raise RecordError("bad_messages", f"{name!r} is not a list")
     return envelope.turns
 
@@ -139,9 +128,9 @@ def begin(envelope: Envelope, *used: str, reply: str | None = None) -> Draft:
         if body.get(f"{kind}s") or (body.get(kind) and f"<{kind}>" in str(envelope.turns)):
             raise unsupported(f"the record's {kind}s")
     draft = Draft()
-    tools_key = next((key for key in _TOOL_FIELDS if body.get(key) is not None), None)
+    tools_key = next((key for key in _FIELDS["tools"] if body.get(key) is not None), None)
     draft.declare(body[tools_key] if tools_key else record.get("tools"))
-    system_key = next((key for key in _SYSTEM_FIELDS if body.get(key)), None)
+    system_key = next((key for key in _FIELDS["system"] if body.get(key)), None)
     if system_key and _opens_with_system(envelope):
         system_key = None  # trainers take the turn, so the field is only metadata
     elif system_key:

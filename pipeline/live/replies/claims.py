@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Literal, NamedTuple
 
 from perturb.pipeline.live.replies.intent import sentences_of
 from perturb.pipeline.live.replies.values import Value
-from perturb.pipeline.live.replies.words import kinds_in, listed, pattern, topics
+from perturb.pipeline.live.replies.words import kinds_in, pattern, topics
 
 # "I have cancelled it", "it has been cancelled", "it is cancelled" and "it will be cancelled".
 Form = Literal["deed", "event", "state", "promise"]
@@ -72,22 +71,21 @@ def is_real(match: re.Match[str]) -> bool:
 
 def _verbs_in(clause: str, carried: Form | None, is_first: bool) -> Iterator[tuple[Form, str]]:
     """The form of each verb that is neither denied nor supposed, and the text from it on."""
-    grammar = _grammar()
     for form in _FORMS:
-        for match in filter(is_real, grammar[form].finditer(clause)):
+        for match in filter(is_real, pattern(form).finditer(clause)):
             if form != "deed" and pattern("own_side").search(clause[: match.start("verb")][-80:]):
                 continue
-            is_news = form != "state" or grammar["new"].search(clause)
+            is_news = form != "state" or pattern("new").search(clause)
             if is_news or not (
                 not _DEFINITE.search(clause, 0, match.start())
                 or _HISTORY.search(clause)
                 or _DESCRIBES.match(clause, match.end("verb"))
             ):
                 yield form, clause[match.start("verb") :]
-    bare = None if is_first and _ORDER.match(clause) else grammar["bare"].match(clause)
+    bare = None if is_first and _ORDER.match(clause) else pattern("bare").match(clause)
     if carried and bare:
         yield carried, clause[bare.start("verb") :]
-    elif (headline := grammar["headline"].search(clause)) and is_real(headline):
+    elif (headline := pattern("headline").search(clause)) and is_real(headline):
         yield "state", clause[headline.start("verb") :]
     for match in filter(is_real, pattern("chinese_claim").finditer(clause)):
         if not pattern("done").search(match[0]):
@@ -95,14 +93,14 @@ def _verbs_in(clause: str, carried: Form | None, is_first: bool) -> Iterator[tup
 
 
 def _claim(clause: str, form: Form, rest: str) -> Claim | None:
-    grammar, verb = _grammar(), rest.partition(" ")[0].strip(".,!:")
-    if grammar["harmless"].match(rest) or grammar["checking"].search(clause):
+    verb = rest.partition(" ")[0].strip(".,!:")
+    if pattern("harmless").match(rest) or pattern("checking").search(clause):
         return None
-    is_finishing = bool(grammar["finishing"].match(rest))
+    is_finishing = bool(pattern("finishing").match(rest))
     kinds = kinds_in(verb) or kinds_in(clause if is_finishing else rest.partition(" for ")[0])
     kinds |= kinds_in(rest) & {"refund"} if "return" in kinds else set()
     if not is_known_verb(rest) and (
-        (form == "state" and not grammar["new"].search(clause)) or (form == "promise" and not kinds)
+        (form == "state" and not pattern("new").search(clause)) or (form == "promise" and not kinds)
     ):
         return None
     return Claim(clause, form, verb, kinds, topics(clause) - topics(verb))
@@ -117,31 +115,5 @@ def _without_a_verb(clause: str) -> Iterator[Claim]:
 
 
 def is_known_verb(words: str) -> bool:
-    grammar = _grammar()
-    is_plain = grammar["finishing"].match(words) or grammar["changing"].match(words)
+    is_plain = pattern("finishing").match(words) or pattern("changing").match(words)
     return bool(is_plain or kinds_in(words.partition(" ")[0]))
-
-
-@cache
-def _grammar() -> dict[str, re.Pattern[str]]:
-    adverbs = rf"(?:{listed('adverbs')} ){{0,3}}"
-    past = rf"(?:[a-z-]{{1,20}}[a-df-z]ed|{listed('irregular')})\b"
-    verb, acting = f"(?P<verb>{past})", rf"\b(?:i|we) {adverbs}"
-    about_to = rf"{acting}(?:will|am going to|(?:am|are)(?= {adverbs}\w+ing\b))|\blet me"
-    getting = "(?:get|receive|see|be getting)"
-    sources = {
-        "deed": rf"{acting}(?:(?:have|had) {adverbs})?(?:(?<= to )|did |(?={past}))"
-        r"(?P<verb>(?!not\b)[a-z-]+)",
-        "event": rf"\b(?:(?:has|have) {adverbs}been|(?:is|are) {adverbs}being|got) {adverbs}{verb}",
-        "state": rf"\b(?:is|are|was|were|status:?|shows as) {adverbs}{verb}",
-        "promise": rf"(?:{about_to}|\bwill {adverbs}be|\byou will(?= {adverbs}{getting}\b)) "
-        rf"{adverbs}(?:(?:proceed (?:to|with)|{getting}) )?(?P<verb>[a-z$]+)",
-        "bare": rf"{adverbs}{verb}(?=[.!]*$| (?:the|your|an?|it|them|you|that|this|both|all|to|for"
-        r"|from|in|successfully|\S*\d)\b)",
-        "headline": r"(?:^|[,:] )(?:(?!(?:is|are|was|were|be|been|as|i|you|we|get)\b)"
-        rf"[\w#$.-]+ ){{1,5}}(?<!ly ){verb}(?: successfully)?(?:[.!,]|$)",
-        "new": r"\b(?:now|successfully|just|for you)\b",
-        "checking": r"confirm\w* (?:that|you\b|the details)|identity|as requested|you requested",
-        **{key: listed(key) for key in ("harmless", "finishing", "changing")},
-    }
-    return {name: re.compile(source, re.ASCII) for name, source in sources.items()}

@@ -3,22 +3,13 @@
 import re
 from functools import cache
 
-from perturb.data import read_toml
+from perturb.data import patterns_in, read_toml
 
+pattern = patterns_in("claims.toml", re.ASCII)
 MONEY = frozenset({"refund", "charge"})
 _WORD = re.compile(r"[^\W\d_\u2e80-\ud7af]{3,}|(?=([\u2e80-\ud7af]{2}))")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e|ies|ied|y)\Z")
-
-
-def listed(key: str) -> str:
-    """A list of words as one group of a pattern."""
-    return "(?:" + str(read_toml("claims.toml")["words"][key]).replace("\n", "") + ")"
-
-
-@cache
-def pattern(name: str) -> re.Pattern[str]:
-    return re.compile(read_toml("claims.toml")["patterns"][name].replace("\n", ""), re.ASCII)
 
 
 def topics(text: str) -> set[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from perturb.data import read_toml
 from perturb.schemas.dialects.base import (
     Draft,
     Envelope,
@@ -21,13 +22,8 @@ from perturb.schemas.dialects.gaps import marked_gap, unreadable
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message, Role, ToolCall
 
-_SPELLINGS: dict[Role, str] = {
-    "system": "system developer",
-    "user": "user human",
-    "assistant": "assistant gpt model ai bot",
-    "tool": "tool function observation ipython tool_response function_response",
-}
-_ROLES = {word: role for role, words in _SPELLINGS.items() for word in words.split()}
+_SPELLINGS: dict[Role, list[str]] = read_toml("dialects.toml")["roles"]
+_ROLES = {word: role for role, words in _SPELLINGS.items() for word in words}
 _COMMON_FIELDS = {"role", "content", "tool_calls", "tool_call_id", "name"}
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
 # Fields that carry part of the dialogue in a form that is not read.

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.dialects import literals
 from perturb.schemas.dialects.tools.loose_schema import parameters_schema
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Tool, ToolCall
 
+_FIELDS = read_toml("dialects.toml")["tool"]
 _JSON_TYPES: dict[type, str] = {
     bool: "boolean",
     int: "integer",
@@ -19,28 +21,10 @@ _JSON_TYPES: dict[type, str] = {
     dict: "object",
     type(None): "null",
 }
-SCHEMA_FIELDS = (
-    "parameters",
-    "input_schema",
-    "inputSchema",
-    "parameters_json_schema",
-    "parametersJsonSchema",
-    "params",
-    "arguments",
-)
 _SCHEMA_WRAPPERS = {"json", "jsonSchema"}  # of Bedrock and of the Vercel AI SDK
-_GROUP_FIELDS = ("functionDeclarations", "function_declarations", "tools")
-# Read, or meant for the API and never shown to the model.
-_ACCOUNTED_FOR = {
-    *SCHEMA_FIELDS,
-    *("name", "description", "doc", "required", "annotations", "type"),
-    *("strict", "cache_control", "defer_loading"),
-}
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-_BESIDE_A_LIST = {"name", "title", "description", "version", "$schema", "nextCursor", "_meta"}
-_LIST_FIELDS = ("required", "optional", "parameters", "tags", "icons", "input_examples")
-_SIGNS_OF_A_TOOL = ("type", "description", *SCHEMA_FIELDS)
-_SIGNS_OF_A_RECORD = ("messages", "conversations", "query", "chat", "request")
+_ACCOUNTED_FOR = {*_FIELDS["schema"], *_FIELDS["accounted_for"]}
+_SIGNS_OF_A_TOOL = ("type", "description", *_FIELDS["schema"])
 
 
 def read_tools(value: Any, repairs: set[str] | None = None) -> tuple[Tool, ...] | None:
@@ -72,7 +56,7 @@ def _read_tool_text(text: str) -> tuple[tuple[Tool, ...], frozenset[str]]:
 
 def _definitions(listed: Any) -> Iterator[dict[str, Any]]:
     if isinstance(listed, dict):
-        is_one = any(key in listed for key in ("name", "function", *_GROUP_FIELDS))
+        is_one = any(key in listed for key in ("name", "function", *_FIELDS["group"]))
         named = [_named(key, tool) for key, tool in listed.items()]
         listed = [listed] if is_one else named
     if not isinstance(listed, list):
@@ -82,7 +66,7 @@ def _definitions(listed: Any) -> Iterator[dict[str, Any]]:
         if not isinstance(entry, dict):
             raise RecordError("bad_tools", "a tool definition is not an object")
         entry = {key: value for key, value in entry.items() if value is not None}  # an SDK's dump
-        group = next((key for key in _GROUP_FIELDS if key in entry), None)
+        group = next((key for key in _FIELDS["group"] if key in entry), None)
         if group and entry.get("type") == "namespace":
             for tool in _definitions(entry[group]):
                 name = tool.get("name")
@@ -102,7 +86,7 @@ def in_namespace(namespace: Any, name: Any) -> str:
 
 def _named(key: str, tool: Any) -> Any:
     """The Vercel AI SDK keeps a tool's name only as its key."""
-    is_bare = isinstance(tool, dict) and "name" not in tool and tool.keys() & SCHEMA_FIELDS
+    is_bare = isinstance(tool, dict) and "name" not in tool and tool.keys() & _FIELDS["schema"]
     return {"name": key, **tool} if is_bare else tool
 
 
@@ -110,7 +94,7 @@ def _read_tool(definition: dict[str, Any], repairs: set[str]) -> Tool | None:
     function = definition.get("function") or definition.get("toolSpec") or definition
     if not isinstance(function, dict):
         raise RecordError("bad_tools", "a tool definition is not an object")
-    loose = next((function[key] for key in SCHEMA_FIELDS if function.get(key)), None)
+    loose = next((function[key] for key in _FIELDS["schema"] if function.get(key)), None)
     if loose is None and _is_built_in(function):
         repairs.add("built_in_tools_dropped")
         return None
@@ -175,7 +159,7 @@ def read_tool_list(document: Any) -> tuple[Tool, ...] | None:
     if isinstance(document, dict):
         if "jsonrpc" in document and isinstance(document.get("result"), dict):
             document = document["result"]  # an MCP server's answer to `tools/list`
-        rest = [key for key in document if key not in _BESIDE_A_LIST]
+        rest = [key for key in document if key not in _FIELDS["beside_a_list"]]
         if rest not in (["tools"], ["functions"]):
             return None
         document = document[rest[0]]
@@ -185,7 +169,7 @@ def read_tool_list(document: Any) -> tuple[Tool, ...] | None:
 
 
 def _is_definition(entry: Any) -> bool:
-    if not isinstance(entry, dict) or any(key in entry for key in _SIGNS_OF_A_RECORD):
+    if not isinstance(entry, dict) or any(key in entry for key in _FIELDS["signs_of_a_record"]):
         return False
     if "functionDeclarations" in entry or "function_declarations" in entry:
         return True
@@ -194,5 +178,7 @@ def _is_definition(entry: Any) -> bool:
         isinstance(function, dict)
         and isinstance(function.get("name"), str)
         and any(key in entry for key in _SIGNS_OF_A_TOOL)
-        and not any(isinstance(v, list) for key, v in function.items() if key not in _LIST_FIELDS)
+        and not any(
+            isinstance(v, list) for key, v in function.items() if key not in _FIELDS["lists"]
+        )
     )

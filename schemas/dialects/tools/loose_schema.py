@@ -3,18 +3,12 @@
 import re
 from typing import Any
 
+from perturb.data import read_toml
+
 Schema = dict[str, Any]
 
-_SPELLINGS = {
-    "string": "string str text char date datetime time uuid url path bytes enum",
-    "integer": "integer int long short byte int32 int64 bigint",
-    "number": "number float double decimal numeric float32 float64",
-    "boolean": "boolean bool",
-    "array": "array list tuple set frozenset sequence iterable arraylist",
-    "object": "object dict dictionary map mapping hashmap",
-    "null": "null none nonetype",
-}
-_TYPES = {word: name for name, words in _SPELLINGS.items() for word in words.split()}
+_SPELLINGS = read_toml("dialects.toml")["types"]
+_TYPES = {word: name for name, words in _SPELLINGS.items() for word in words}
 _GENERIC = re.compile(r"(?:typing\.)?(\w+)\s*[\[<](.*)[\]>]", re.DOTALL)
 _OPTIONAL = re.compile(r"\b(?:optional|default)\b", re.IGNORECASE)
 _GOOGLE_SIGNS = frozenset({"type_", "any_of", "min_items", "max_items", "property_ordering"})

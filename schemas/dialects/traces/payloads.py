@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import (
     Draft,
@@ -23,40 +24,17 @@ from perturb.schemas.dialects.traces.base import Operation, decoded, fields_of, 
 from perturb.schemas.errors import RecordError
 from perturb.schemas.model import Message
 
-_PROMPTS = ("messages", "contents", "input", "prompt", "prompts")
-_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt")
-# Where each provider and framework puts the reply in its response.
-_REPLIES: tuple[tuple[str | int, ...], ...] = (
-    ("choices", 0, "message"),
-    ("choices", 0, "text"),
-    ("candidates", 0, "content"),
-    ("generations", 0, 0, "message"),
-    ("generations", 0, 0, "text"),
-    ("generations", 0, "message"),
-    ("generations", 0, "text"),
-    *(("output",), ("outputs",), ("message",), ("messages",), ("completion",)),
-)
-_MESSAGE_FIELDS = ("role", "parts", "tool_calls", "toolCalls", "function_call", "lc", "content")
-_ITEMS = ("reasoning", "function_call", "custom_tool_call", "web_search_call")
-_BLOCKS = (
-    *("text", "input_text", "output_text", "thinking", "redacted_thinking", "reasoning"),
-    *("tool_use", "tool_result", "tool-call", "tool-result", "tool_call"),
-    *("image", "image_url", "input_image", "file", "document"),
-)
+_NAMES = read_toml("traces.toml")["payloads"]
 _LOST_STRUCTURE = re.compile(r"""\b(?:tool_?calls?|function_?call|tool_?use|role)["']?[:=]""", re.I)
 _RESTATED = {"tool-call": "assistant", "tool-response": "user"}  # by smolagents, as text
 _ROLE_LABEL = re.compile(r"^(system|developer|user|assistant|tool): ", re.MULTILINE)
 _FROM_LANGCHAIN = "from LangChain"
 _EVENT_CONTENT = "gen_ai.event.content"  # Semantic Kernel's message, as JSON text
-_DEFINITION_FIELDS = ("input_schema", "parameters", "function_declarations", "toolSpec")
-# Mastra and the Vercel AI SDK give a result as its `text`, beside some of these.
-_RESULT_FIELDS = {"text", "reasoning", "reasoningText", "files", "sources", "warnings", "toolCalls"}
-_FINISH_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "reason")
 
 
 def read_request(call: Operation) -> Draft:
     options = _options(decoded(call.request))
-    turns = decoded(first_present(options, *_PROMPTS))
+    turns = decoded(first_present(options, *_NAMES["prompt"]))
     echoed = fields_of(call.response)  # the Responses API repeats the request's settings
     turns = echoed.get("automatic_function_calling_history") or turns  # Gemini's SDK ran the tools
     turns = _labelled_turns(turns) if isinstance(turns, str) else turns
@@ -67,7 +45,7 @@ def read_request(call: Operation) -> Draft:
     definitions = [decoded(turn["content"]) for turn in turns if _is_definition(turn)]
     draft = _read([turn for turn in turns if not _is_definition(turn)], "user")
     settings = fields_of(options.get("config")) | options
-    system = first_present(settings, *_SYSTEM) or call.system or echoed.get("instructions")
+    system = first_present(settings, *_NAMES["system"]) or call.system or echoed.get("instructions")
     if system and not any(message.role == "system" for message in draft.messages[:1]):
         draft.messages.insert(0, Message("system", _system_text(system)))
     listed = first_present(settings, "tools", "functions") or dig(options, "toolConfig", "tools")
@@ -82,7 +60,7 @@ def _options(request: Any) -> Record:
         return {"messages": request}
     if "args" in request or "kwargs" in request:  # of a decorated function
         request = known(messages=dig(request, "args", 0)) | fields_of(request.get("kwargs"))
-    if first_present(request, *_PROMPTS) is None:
+    if first_present(request, *_NAMES["prompt"]) is None:
         if (mask := next(iter(request.values()), None)) and isinstance(mask, str) and is_mask(mask):
             raise masked("a model call's input", mask)
         fields = ", ".join(map(repr, list(request)[:8]))
@@ -110,7 +88,7 @@ def _is_definition(turn: Any) -> bool:
         return dig(decoded(content), "function", "parameters") is not None
     is_typed = dig(content, "function", "name") or content.keys() == {"type"}
     return bool(is_typed) or any(
-        isinstance(content.get(k), dict | list) for k in _DEFINITION_FIELDS
+        isinstance(content.get(k), dict | list) for k in _NAMES["definition_fields"]
     )
 
 
@@ -178,12 +156,12 @@ def _reply(response: Any) -> list[Any]:
             return [value["content"]]
         if _is_message(value):
             return [value]
-        if "text" in value and len(value) > 1 and value.keys() <= _RESULT_FIELDS:
+        if "text" in value and len(value) > 1 and value.keys() <= set(_NAMES["result_fields"]):
             return [{"content": value["text"], "reasoning": value.get("reasoningText")}]
         # An answer in JSON may have a field of the same name.
         is_text = isinstance(first_present(value, "message", "output"), str)
         is_wrapper = len(value) == 1 or not is_text or "finish_reason" in value
-        for path in _REPLIES if is_wrapper else ():
+        for path in _NAMES["reply_paths"] if is_wrapper else ():
             if (inner := dig(value, *path)) is not None:
                 return _reply(inner) if inner else []
     return [{"content": _plain(response if isinstance(response, str) else json_text(response))}]
@@ -196,14 +174,15 @@ def _is_listed_reply(item: Any) -> bool:
 def _is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    is_item = value.get("type") in _ITEMS and "text" not in value
-    return is_item or value.get("type") == "ai" or any(key in value for key in _MESSAGE_FIELDS)
+    is_item = value.get("type") in _NAMES["items"] and "text" not in value
+    return is_item or value.get("type") == "ai" or any(key in value for key in _NAMES["message"])
 
 
 def _is_blocks(value: Any) -> bool:
     blocks = items_of(value)
     return bool(blocks) and all(
-        block.get("type") in _BLOCKS or (len(block) == 1 and not BLOCK_KEYS.isdisjoint(block))
+        block.get("type") in _NAMES["blocks"]
+        or (len(block) == 1 and not BLOCK_KEYS.isdisjoint(block))
         for block in blocks
     )
 
@@ -225,7 +204,7 @@ def _read(turns: list[Any], role: str, joined: bool = True) -> Draft:
         if turn.pop(_FROM_LANGCHAIN, False) and due > 0 and turn["role"] == "user":
             turn["role"] = "tool"
         due = len(items_of(turn.get("tool_calls"))) or due - 1
-    is_itemised = not turns or any(turn.get("type") in _ITEMS for turn in turns)
+    is_itemised = not turns or any(turn.get("type") in _NAMES["items"] for turn in turns)
     envelope = locate({"input": turns, "output": []} if is_itemised else {"messages": turns})
     draft = detect_layout(envelope).read(envelope)
     draft.itemised = True
@@ -268,7 +247,8 @@ def has_broken_off(call: Operation) -> bool:
     reasons = [
         value
         for path, value in paths
-        if path and path[-1] in _FINISH_FIELDS and not {"input", "args", "arguments"} & set(path)
+        if path and path[-1] in _NAMES["finish"]
+        if not {"input", "args", "arguments"} & set(path)
         if path[-1] != "reason" or "incomplete_details" in path
     ]
     given = dig(decoded(call.finish_reason), 0) if chosen else call.finish_reason

@@ -1,64 +1,28 @@
 """Finds a model call among a span's attributes and events, by any of the common conventions."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
+from perturb.data import read_toml
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import Record, dig, first_present
 from perturb.schemas.dialects.gaps import gap
 from perturb.schemas.dialects.traces.base import Operation, decoded, fields_of, items_of, known
 
-# In each list, the attribute that is closest to what the model saw comes first.
-_REQUESTS = (
-    *("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "ai.prompt.messages"),
-    *("gcp.vertex.agent.llm_request", "request_data", "llm.prompts"),
-)
-_RESPONSES = (
-    *("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion"),
-    *("gcp.vertex.agent.llm_response", "response_data"),
-)
-_INPUTS = ("input.value", "langfuse.observation.input", "mlflow.spanInputs")
-_OUTPUTS = ("output.value", "langfuse.observation.output", "mlflow.spanOutputs")
-_RUNS = ("pydantic_ai.all_messages", "all_messages_events")
-_TOOLS = (
-    *("gen_ai.tool.definitions", "llm.tools", "llm.request.functions", "ai.prompt.tools"),
-    *("gen_ai.request.available_tools", "gen_ai.request.tools", "mlflow.chat.tools"),
-)
-_SYSTEM = ("gen_ai.system_instructions", "gen_ai.request.instructions", "system_prompt")
-_KINDS = (
-    *("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind"),
-    *("langfuse.observation.type", "langsmith.span.kind", "mlflow.spanType", "ai.operationId"),
-)
-_MODEL_KINDS = (
-    "llm",
-    "chat",
-    "chat.completions",
-    "generate_content",
-    "text_completion",
-    "generation",
-    "chat_model",
-    "call_llm",
-)
-_TOOL_KINDS = ("tool", "execute_tool", "ai.toolcall")
-_NO_DIALOGUE_KINDS = ("embedding", "embeddings", "retriever", "reranker", "create_agent")
-_TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
-_RESULTS = ("gen_ai.tool.call.result", "gen_ai.output", "ai.toolCall.result", "tool_response")
-_JSON_VALUES = (*_REQUESTS, *_RESPONSES, *_INPUTS, *_OUTPUTS)
+_KINDS = read_toml("traces.toml")["kinds"]
+_KEYS = read_toml("traces.toml")["attributes"]
+_JSON_VALUES = (*_KEYS["request"], *_KEYS["response"], *_KEYS["input"], *_KEYS["output"])
 _NUMBERED = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d{1,9})\.")
 _CAPPED = (
     "OpenTelemetry's cap on a span's attributes (128 by default) dropped part of the dialogue; "
     "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, or OTEL_SPAN_EVENT_COUNT_LIMIT if it is in events"
 )
 _LENGTH_ADVICE = "raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
-_SESSIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
-_MODELS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.model.id")
-_FINISH_REASONS = (
-    "gen_ai.response.finish_reasons",
-    "llm.finish_reason",
-    "ai.response.finishReason",
+_FAMILIES = (
+    *{key.partition(".")[0] for keys in _KEYS.values() for key in keys},
+    *("events", "agent", "model_request"),
 )
-_READ = (*_JSON_VALUES, *_RUNS, *_TOOLS, *_SYSTEM, *_KINDS, *_SESSIONS, *_MODELS)
-_FAMILIES = (*{key.partition(".")[0] for key in _READ}, "events", "agent", "model_request")
 # OpenInference puts each member of a list under one of these.
 _MEMBERS = ("message", "message_content", "tool_call", "tool", "json_schema")
 _RESPELT = {
@@ -72,38 +36,40 @@ def read_attributes(attributes: Record, events: list[Record], is_capped: bool = 
     """`is_capped` says that the SDK dropped some of the attributes or events."""
     if not events and not any(key.startswith(_FAMILIES) for key in attributes):
         return Operation()  # most spans are of HTTP, queues and databases
-    kind = str(first_present(attributes, *_KINDS)).strip('"').lower()
-    if kind in _TOOL_KINDS:
+    kind = str(first_present(attributes, *_KEYS["kind"])).strip('"').lower()
+    if kind in _KINDS["tool"]:
         return _tool(attributes)
-    if kind in _NO_DIALOGUE_KINDS or attributes.get("llm.request.type") == "embedding":
+    if kind in _KINDS["no_dialogue"] or attributes.get("llm.request.type") == "embedding":
         return Operation()
     for event in events:  # the conventions allow the same attributes on an event
         attributes = event | attributes
     asked, answered = _from_events([*events, *items_of(attributes.get("events"))])
     attributes = _with_cuts_marked(attributes)
-    request = _first(attributes, _REQUESTS) or asked
-    response = _first(attributes, _RESPONSES) or answered or _vercel_reply(attributes)
+    request = _first(attributes, _KEYS["request"]) or asked
+    response = _first(attributes, _KEYS["response"]) or answered or _vercel_reply(attributes)
     response = response or _bare_reply(attributes.get("gen_ai.output"))
-    is_model = kind in _MODEL_KINDS or (
+    is_model = kind in _KINDS["model"] or (
         bool(request) and "agent" not in kind and "cycle" not in kind
     )
     spare, loss = None, ""
     if is_model:
-        spare = _first(attributes, _INPUTS), _first(attributes, _OUTPUTS)
+        spare = _first(attributes, _KEYS["input"]), _first(attributes, _KEYS["output"])
         if is_capped or _lacks_opening(attributes):
             # Of a list that is spread over attributes, any part may be gone.
-            request, loss = _whole(attributes, _REQUESTS), _CAPPED
-            response = _whole(attributes, _RESPONSES) or spare[1] or response
+            request, loss = _whole(attributes, _KEYS["request"]), _CAPPED
+            response = _whole(attributes, _KEYS["response"]) or spare[1] or response
         request, response = request or spare[0], response or spare[1]
     elif response and not request and _first(attributes, ("llm.output_messages",)):
-        request = _first(attributes, _INPUTS)  # an agent's whole run, with no span for each call
-    elif run := _first(attributes, _RUNS):
+        # An agent's whole run, with no span for each call.
+        request = _first(attributes, _KEYS["input"])
+    elif run := _first(attributes, _KEYS["run"]):
         request, response = _from_events(items_of(run))[0] or run, None
     offered = fields_of(attributes.get("model_request_parameters"))
     tools = (
-        _first(attributes, _TOOLS)
+        _first(attributes, _KEYS["tools"])
         or [*items_of(offered.get("function_tools")), *items_of(offered.get("output_tools"))]
         or fields_of(attributes.get("llm.invocation_parameters")).get("tools")
+        or (is_model and fields_of(_first(attributes, _KEYS["input"])).get("tools"))
     )
     return Operation(
         kind="model" if is_model else "agent" if request else "other",
@@ -111,18 +77,18 @@ def read_attributes(attributes: Record, events: list[Record], is_capped: bool = 
         response=response,
         spare=spare,
         loss=loss,
-        system=_first(attributes, _SYSTEM),
-        tools=tools or (is_model and fields_of(_first(attributes, _INPUTS)).get("tools")) or None,
-        finish_reason=first_present(attributes, *_FINISH_REASONS),
+        system=_first(attributes, _KEYS["system"]),
+        tools=tools or None,
+        finish_reason=first_present(attributes, *_KEYS["finish_reason"]),
         metadata=known(
-            model=first_present(attributes, *_MODELS),
+            model=first_present(attributes, *_KEYS["model"]),
             agent=first_present(attributes, "gen_ai.agent.name", "agent.name"),
-            session_id=first_present(attributes, *_SESSIONS),
+            session_id=first_present(attributes, *_KEYS["session"]),
         ),
     )
 
 
-def _whole(attributes: Record, keys: tuple[str, ...]) -> Any:
+def _whole(attributes: Record, keys: Sequence[str]) -> Any:
     return _first({key: attributes[key] for key in keys if key in attributes}, keys)
 
 
@@ -155,7 +121,7 @@ def _is_unclosed(text: Any) -> bool:
 
 
 def _tool(attributes: Record) -> Operation:
-    name = str(first_present(attributes, *_TOOL_NAMES) or "")
+    name = str(first_present(attributes, *_KEYS["tool_name"]) or "")
     schema = fields_of(_first(attributes, ("tool.parameters", "gen_ai.tool.json_schema")))
     description = first_present(attributes, "tool.description", "gen_ai.tool.description")
     definition = {"name": name, "description": description, "parameters": schema}
@@ -164,13 +130,13 @@ def _tool(attributes: Record) -> Operation:
         kind="tool",
         name=name,
         tools=[definition] if "properties" in schema else None,
-        request=first_present(attributes, "gen_ai.tool.call.arguments", *_INPUTS),
-        response=first_present(attributes, *_RESULTS, *_OUTPUTS),
+        request=first_present(attributes, "gen_ai.tool.call.arguments", *_KEYS["input"]),
+        response=first_present(attributes, *_KEYS["result"], *_KEYS["output"]),
         call_id=first_present(attributes, "gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"),
     )
 
 
-def _first(attributes: Record, keys: tuple[str, ...]) -> Any:
+def _first(attributes: Record, keys: Sequence[str]) -> Any:
     """The first of `keys` that has a value, whole or spread over keys such as `key.0.role`."""
     prefixes = tuple(f"{key}." for key in keys)
     spread = {key: value for key, value in attributes.items() if key.startswith(prefixes)}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from perturb.data import ROOT
 from perturb.schemas.dialects.literals import spaced_json
 from perturb.schemas.dialects.markups.results import unwrapped
 from perturb.schemas.dialects.writers.base import (
@@ -16,18 +17,7 @@ from perturb.schemas.model import Message, Trajectory
 from perturb.schemas.rows import tool_dict
 
 # Every sentence names a tag, which is how the reader knows to take it out again.
-_TOOL_PROMPT = """\
-# Tools
-
-The functions that you can call are defined between <tools></tools> tags:
-<tools>
-{tools}
-</tools>
-
-To call one, write its name and arguments as JSON between <tool_call></tool_call> tags:
-<tool_call>
-{{"name": <function-name>, "arguments": <args-json-object>}}
-</tool_call>"""
+_TOOL_PROMPT = (ROOT / "templates" / "hermes_tools.txt").read_text("utf-8").rstrip()
 
 
 def write_hermes(trajectory: Trajectory, losses: set[Loss]) -> dict[str, Any]:
