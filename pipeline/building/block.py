@@ -99,6 +99,7 @@ def _admit(record: InputRecord, settings: BuildSettings, block: BuiltBlock) -> C
         counters.add("filtered")
         counters.add("duplicates", count=record.is_duplicate)
         if entry.failed_by:
+            counters.add("failed")
             counters.add("failed_run", entry.failed_by)
     else:
         try:
@@ -142,6 +143,7 @@ def _reject(record: InputRecord, block: BuiltBlock) -> None:
     reason = str(error).encode(errors="backslashreplace").decode()
     line = {"source": record.file, **record.place, "kind": error.kind, "reason": reason}
     block.rejects.append(line | {"record": record.entry.record})
+    block.counters.add("rejected")
     block.counters.add("rejected", error.kind)
     detail = reason.removeprefix(f"{error.kind}: ")[:200]
     block.counters.examples.setdefault(error.kind, f"{record.id}: {detail}")
@@ -159,6 +161,7 @@ def _rows(candidate: Candidate, copies: int, counters: Counters) -> Iterator[Bui
     source, original = candidate.source, candidate.source.original or candidate.source.trajectory
     is_kept = bool(source.trajectory.perturbations)
     as_read = Draw(trajectory=source.trajectory if is_kept else None, original=original)
+    counters.add("written", count=copies)
     counters.add("repeated", count=max(0, copies - len(candidate.perturbed) - 1))
     for copy in range(copies):
         row_id, draw = f"{candidate.row.id}:{copy}", candidate.draws.get(copy, as_read)

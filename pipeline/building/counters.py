@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from perturb.pipeline.dataset.manifest import Shard
 
 # What is counted, then by what: ("read",), ("repair", "tools_inferred"), ("skip", name, reason).
+# Each of the manifest's `Counts` is counted under its own name.
 Key = tuple[str, ...]
 
 
