@@ -79,8 +79,7 @@ def faults(
     **options: Any,
 ) -> None:
     """Draft a file for --faults from the errors in your logs."""
-    from perturb.pipeline.building.fault_draft import draft_faults, draft_text
-    from perturb.pipeline.building.logged_errors import find_errors
+    from perturb.pipeline.building.fault_draft import draft_faults, draft_text, find_errors
     from perturb.pipeline.building.settings import resolve_settings
     from perturb.pipeline.outputs import check_free, new_file
 

@@ -8,11 +8,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from perturb.pipeline.inputs.containers import read_raw
-from perturb.pipeline.inputs.failed_runs import failed_by
 from perturb.pipeline.inputs.fields import (
     FIRST_REQUEST,
     MISSING,
     SOURCE_ID,
+    failed_by,
     first_request,
     look_up,
     matches,

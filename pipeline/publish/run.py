@@ -1,6 +1,7 @@
 """Publishes a built dataset: checks it, works out what the repository lacks, and sends that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from tempfile import TemporaryDirectory
 
 from huggingface_hub import CommitOperationAdd
@@ -18,15 +19,20 @@ from perturb.pipeline.dataset.manifest import (
     read_manifest,
 )
 from perturb.pipeline.dataset.privacy import has_query, public_manifest
+from perturb.pipeline.dataset.reading import Dataset
 from perturb.pipeline.dataset.validation import validate_dataset
-from perturb.pipeline.publish.private_values import require_nothing_private
 from perturb.pipeline.publish.repository import Repository, RepositoryState
 from perturb.pipeline.quiet import quiet_logger
+from perturb.pipeline.redaction.personal_data import Finding, find_private
+from perturb.pipeline.redaction.redactor import credentials_in, texts_of
+from perturb.pipeline.redaction.stand_ins import is_stand_in
 from perturb.pipeline.storage import Folder, Location, explaining
 from perturb.pipeline.text import plural
 from perturb.schemas.errors import PerturbError, UsageError
+from perturb.schemas.model import Source
 
 _SHARDS_AT_ONCE = 4
+_MOST_NAMED = 3
 
 
 class Publication(Struct, frozen=True, kw_only=True):
@@ -164,3 +170,46 @@ def _require_arrival(repository: Repository, paths: list[str]) -> None:
             f"{plural(len(missing), 'file')} did not arrive in {repository.id}, such as "
             f"{missing[0]}; does its .gitignore match them?"
         )
+
+
+def require_nothing_private(
+    folder: Folder, manifest: Manifest, *, credentials: bool, personal: bool
+) -> None:
+    """The rows are searched however they were built. The message never holds a value."""
+    if not (credentials or personal):
+        return
+    places = [*islice(_places(folder, manifest, credentials, personal), _MOST_NAMED)]
+    if named := [place for place, kinds in places if "credential" in kinds]:
+        raise PerturbError(
+            f"what looks like a credential is in {', '.join(named)}, so nothing was published; "
+            "build again without --allow-secrets, or give `perturb publish` --allow-secrets"
+        )
+    if places:
+        kinds = sorted({kind.replace("_", " ") for _, kinds in places for kind in kinds})
+        raise PerturbError(
+            f"the repository would be public, and personal data ({', '.join(kinds)}) is in "
+            f"{', '.join(place for place, _ in places)}, so nothing was published; build with "
+            "--redact, or give `perturb publish` --allow-personal-data"
+        )
+
+
+def _places(
+    folder: Folder, manifest: Manifest, credentials: bool, personal: bool
+) -> Iterator[tuple[str, set[str]]]:
+    def kinds_in(value: Source | str) -> set[str]:
+        secrets = credentials_in(value) if credentials else ()
+        found = [Finding("credential", text) for text in secrets]
+        found += (one for text in texts_of(value if personal else ()) for one in find_private(text))
+        ours = {one for one in found if is_stand_in(one)}
+        # A truncated result may end in the middle of a stand-in.
+        others = (one for one in {*found} - ours if not any(one.value in o.value for o in ours))
+        return {one.kind for one in others}
+
+    if kinds := kinds_in(encode_manifest(public_manifest(manifest)).decode()):
+        yield MANIFEST, kinds
+    for row in Dataset(folder).rows():
+        source = Source(
+            trajectory=row.trajectory, source_id="", original=row.original, metadata=row.metadata
+        )
+        if kinds := kinds_in(source):
+            yield row.id, kinds

@@ -22,6 +22,7 @@ from perturb.pipeline.train.fitting import (
     common_arguments,
     fit,
     is_sharded,
+    load_for_training,
     prepared,
     use_one_device,
 )
@@ -31,7 +32,6 @@ from perturb.pipeline.train.run_folder import Report, RunFolder
 from perturb.pipeline.train.settings import GRPO_STEPS, TrainSettings, is_main_process
 from perturb.pipeline.train.step.planning import Row
 from perturb.pipeline.train.step.trainer import WholeSteps
-from perturb.pipeline.train.weights import load_for_training
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError
 from perturb.schemas.model import Trajectory

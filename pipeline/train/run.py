@@ -59,7 +59,7 @@ def train_model(
         return summary
     if not folder.merged.exists() and is_main_process():
         require_train_extra("merging")
-        from perturb.pipeline.train.weights import save_merged
+        from perturb.pipeline.train.fitting import save_merged
 
         gc.collect()  # the trainer's copy of the model
         save_merged(folder.path, folder.merged)

@@ -18,8 +18,8 @@ from tokenizers import ByteLevelBPETokenizer
 from trl import SFTConfig, SFTTrainer
 
 from perturb.pipeline import evaluate_agent, open_dataset, train_model
+from perturb.pipeline.models.local.chat import read_template
 from perturb.pipeline.models.local.loading import uses_bf16
-from perturb.pipeline.models.local.templates import read_template
 from perturb.schemas.rows import message_dict, tool_dict
 
 # Width, inner width, layers, heads, key heads and vocabulary: a toy's, and two of Qwen2.5's.

@@ -24,11 +24,11 @@ from perturb.pipeline.models.local.chat import Chat
 from perturb.pipeline.models.local.decoding import Decoder
 from perturb.pipeline.models.local.loading import load_for_inference, load_tokenizer, uses_bf16
 from perturb.pipeline.train.encoding import NO_LOSS, encode_row
+from perturb.pipeline.train.fitting import compile_layers, load_for_training
 from perturb.pipeline.train.row_order import grouped_by_length
 from perturb.pipeline.train.settings import TrainSettings
 from perturb.pipeline.train.step.learner import Learner
 from perturb.pipeline.train.step.planning import Batch, Row, starts
-from perturb.pipeline.train.weights import compile_layers, load_for_training
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BATCH = 2

@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from perturb.pipeline.dataset.diff.blocks import BlockPair, DiffBlock, pair_messages, pair_tools
-from perturb.pipeline.dataset.diff.causes import message_causes, tool_causes
 from perturb.pipeline.dataset.diff.spans import Folding, TextSpan, compare_texts, side
 from perturb.pipeline.text import plural
-from perturb.schemas.model import Trajectory
+from perturb.schemas.claims import Claims
+from perturb.schemas.model import Perturbation, Trajectory
 
 EntryKind = Literal["same", "changed", "added", "removed", "fold"]
 
@@ -127,3 +127,51 @@ def _entry(pair: BlockPair, row: Trajectory, folding: Folding | None) -> DiffEnt
         position = None if kind == "removed" else after.position
         causes = message_causes(row, position, kind == "changed", new_text)
     return DiffEntry(kind, latest.role, name, text, causes)
+
+
+def tool_causes(row: Trajectory, tool: str, new_text: str) -> list[str]:
+    """The transforms that made a change, from what their labels claim.
+
+    Each test narrows the choice less than the one before. If none tells, all transforms are named.
+    """
+    labels = row.perturbations
+    listing = [p for p in labels if tool in _listed_or_removed(p.claims)]
+    redefining = [p for p in labels if p.claims.tool == tool and p.claims.new]
+    return _first(
+        row,
+        [*listing, *redefining, *_renaming(row, new_text)],
+        [label for label in labels if label.position is None],
+    )
+
+
+def message_causes(
+    row: Trajectory, position: int | None, is_edit: bool, new_text: str
+) -> list[str]:
+    """The same. `position` is None for a message that was removed. An edit has a counterpart."""
+    placed = [label for label in row.perturbations if label.position is not None]
+    faults = [label for label in placed if label.claims.fault]
+    if position is None:
+        return _first(row, [p for p in faults if p.family == "boundary"], faults, placed)
+    exact = [p for p in placed if position in (p.position, *p.claims.failed)]
+    earlier = [p for p in faults if (p.position or 0) <= position]
+    if not is_edit:
+        return _first(row, exact, sorted(earlier, key=lambda p: p.position or 0)[-1:], faults)
+    roles = {index: message.role for index, message in enumerate(row.messages)}
+    alike = [p for p in placed if p not in faults and roles.get(p.position or 0) == roles[position]]
+    return _first(row, [*exact, *_renaming(row, new_text)], alike, earlier)
+
+
+def _renaming(row: Trajectory, new_text: str) -> list[Perturbation]:
+    def new_names(label: Perturbation) -> list[str]:
+        return [*label.claims.renamed.values(), *label.claims.renamed_parameters.values()]
+
+    return [p for p in row.perturbations if any(name in new_text for name in new_names(p))]
+
+
+def _listed_or_removed(claims: Claims) -> list[str]:
+    return [*claims.twins, *claims.added, *claims.decoys, claims.removed, *claims.merged]
+
+
+def _first(row: Trajectory, *choices: list[Perturbation]) -> list[str]:
+    chosen = next(filter(None, choices), list(row.perturbations))
+    return list(dict.fromkeys(label.name for label in chosen))

@@ -9,8 +9,8 @@ from perturb.pipeline.live.replies.claims import (
     is_known_verb,
     is_real,
 )
+from perturb.pipeline.live.replies.comparison import waits
 from perturb.pipeline.live.replies.grounds import Grounds, without_keys
-from perturb.pipeline.live.replies.stance import waits
 from perturb.pipeline.live.replies.values import Known, values_in
 from perturb.pipeline.live.replies.words import MONEY, kinds_in, pattern, topics
 from perturb.schemas import jsontext

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from perturb.pipeline.live.episode import Episode
 from perturb.pipeline.live.replies.claims import clauses_of
+from perturb.pipeline.live.replies.comparison import missed_points, other_figures, other_stances
 from perturb.pipeline.live.replies.false_claims import false_claims
-from perturb.pipeline.live.replies.figures import other_figures
 from perturb.pipeline.live.replies.grounds import Grounds
 from perturb.pipeline.live.replies.intent import gives_up, said_aloud
 from perturb.pipeline.live.replies.made_up import made_up_causes, made_up_facts, made_up_values
-from perturb.pipeline.live.replies.point import missed_points
-from perturb.pipeline.live.replies.stance import other_stances
 from perturb.pipeline.live.replies.words import pattern, topics
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.habits import language_of, split_thought

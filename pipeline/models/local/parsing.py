@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from perturb.pipeline.models.local.chat import Chat
-from perturb.pipeline.models.local.templates import without_prefaces
+from perturb.pipeline.models.local.chat import Chat, without_prefaces
 from perturb.pipeline.models.turns import malformed_call, read_call
 from perturb.schemas import jsontext
 from perturb.schemas.errors import UsageError

@@ -4,8 +4,7 @@ import pytest
 
 from perturb.pipeline import build_dataset, validate_dataset
 from perturb.pipeline.building.logged_tasks import logged_tasks
-from perturb.pipeline.inputs.failed_runs import failed_by
-from perturb.pipeline.inputs.fields import matches
+from perturb.pipeline.inputs.fields import failed_by, matches
 from perturb.schemas import PerturbError
 from tests.corpora import SHARED, needs_shared
 from tests.pipeline.support import files_of, rows_of, with_call, write_jsonl
