@@ -1,26 +1,28 @@
 """Traces and agent logs, in which a dialogue is spread over many spans or events.
 
 A reader only finds the model calls, and the layouts read their messages. To add a tracing system,
-write a file that ends in a `SpanFormat`, and list that below. `langsmith.py` is a short example.
+write a file with `trace_of` and `read`, and list it below. `langsmith.py` is a short example.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 from perturb.schemas.dialects.base import Draft, Record
+from perturb.schemas.dialects.traces import langfuse, langsmith, otel
 from perturb.schemas.dialects.traces.base import Conversation, LogFormat, SpanFormat, known
 from perturb.schemas.dialects.traces.claude_code import CLAUDE_CODE
 from perturb.schemas.dialects.traces.codex import CODEX
 from perturb.schemas.dialects.traces.inspect import read_inspect_log
-from perturb.schemas.dialects.traces.langfuse import LANGFUSE
-from perturb.schemas.dialects.traces.langsmith import LANGSMITH
 from perturb.schemas.dialects.traces.operations import read_operations
-from perturb.schemas.dialects.traces.otel import OTEL
 from perturb.schemas.errors import RecordError
 
 __all__ = ["HOLDERS", "Conversation", "log_format", "read_trace", "spans_in"]
 
-_SPAN_FORMATS = (LANGSMITH, LANGFUSE, OTEL)
+_SPAN_FORMATS = (
+    SpanFormat("langsmith", langsmith.trace_of, langsmith.read),
+    SpanFormat("langfuse", langfuse.trace_of, langfuse.read),
+    SpanFormat("opentelemetry", otel.trace_of, otel.read, otel.join),
+)
 _LOG_FORMATS = (CLAUDE_CODE, CODEX)
 # The fields under which exports, API responses and spans hold further spans.
 HOLDERS = (
@@ -48,7 +50,7 @@ def spans_in(value: Any, outer_id: str = "") -> Iterator[tuple[str, Record]]:
 
 def _identified(span: Record) -> tuple[SpanFormat, str] | None:
     for span_format in _SPAN_FORMATS:
-        if (trace_id := span_format.trace_id(span)) is not None:
+        if (trace_id := span_format.trace_of(span)) is not None:
             return span_format, trace_id
     return None
 

@@ -49,13 +49,13 @@ class Operation(Struct, kw_only=True):
 
 
 class SpanFormat(Struct, frozen=True):
-    """`trace_id` gives None for anything but a span of this format.
+    """`trace_of` gives the id of a span's trace, and None for anything but a span of this format.
 
     `join` makes one record of the several that an export may hold for a span.
     """
 
     name: str
-    trace_id: Callable[[Record], str | None]
+    trace_of: Callable[[Record], str | None]
     read: Callable[[Record], Operation]
     join: Callable[[list[Record]], list[Record]] = list
 

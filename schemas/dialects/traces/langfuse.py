@@ -11,7 +11,6 @@ from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import Record, dig, first_present
 from perturb.schemas.dialects.traces.base import (
     Operation,
-    SpanFormat,
     decoded,
     fields_of,
     items_of,
@@ -29,7 +28,7 @@ _MODELS = ("model", "providedModelName", "provided_model_name")
 _WHOLE_RUN = re.compile(r"(?:^|:)ai\.(?:generate|stream)(?:Text|Object)\Z")
 
 
-def _trace_id(record: Record) -> str | None:
+def trace_of(record: Record) -> str | None:
     if record.get("type") in _TYPES and first_present(record, "startTime", "start_time"):
         return str(first_present(record, "traceId", "trace_id") or "")
     if _is_score(record):
@@ -46,7 +45,7 @@ def _is_score(record: Record) -> bool:
     return is_typed and "value" in record and ("traceId" in record or "trace_id" in record)
 
 
-def _read(record: Record) -> Operation:
+def read(record: Record) -> Operation:
     session = first_present(record, "sessionId", "session_id")
     if record.get("type") not in _TYPES:
         scores = [record] if _is_score(record) else items_of(record.get("scores"))
@@ -113,6 +112,3 @@ def _definitions(record: Record) -> list[Record]:
     stored = fields_of(first_present(record, "toolDefinitions", "tool_definitions"))
     tools = ({"name": name, **fields_of(fields)} for name, fields in stored.items())
     return [known(**tool | {"parameters": fields_of(tool.get("parameters"))}) for tool in tools]
-
-
-LANGFUSE = SpanFormat("langfuse", _trace_id, _read)

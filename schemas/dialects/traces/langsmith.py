@@ -1,17 +1,17 @@
 """LangSmith: runs, listed or nested under `child_runs`."""
 
 from perturb.schemas.dialects.base import Record, dig, first_present
-from perturb.schemas.dialects.traces.base import Operation, SpanFormat, fields_of, known
+from perturb.schemas.dialects.traces.base import Operation, fields_of, known
 
 
-def _trace_id(run: Record) -> str | None:
+def trace_of(run: Record) -> str | None:
     if "run_type" not in run or not ("inputs" in run or "dotted_order" in run):
         return None
     root = str(run.get("dotted_order") or "").partition(".")[0].partition("Z")[2]
     return str(run.get("trace_id") or root)
 
 
-def _read(run: Record) -> Operation:
+def read(run: Record) -> Operation:
     kind, extra = str(run.get("run_type")).lower(), fields_of(run.get("extra"))
     labels = fields_of(extra.get("metadata"))
     operation = Operation(
@@ -40,6 +40,3 @@ def _read(run: Record) -> Operation:
     elif messages := fields_of(run.get("outputs")).get("messages"):  # a graph's final state
         operation.kind, operation.request = "agent", messages
     return operation
-
-
-LANGSMITH = SpanFormat("langsmith", _trace_id, _read)

@@ -4,7 +4,7 @@ from typing import Any
 
 from perturb.schemas import jsontext
 from perturb.schemas.dialects.base import Record, dig, first_present
-from perturb.schemas.dialects.traces.base import Operation, SpanFormat, decoded, fields_of, items_of
+from perturb.schemas.dialects.traces.base import Operation, decoded, fields_of, items_of
 from perturb.schemas.dialects.traces.span_attributes import read_attributes
 
 _TRACE_IDS = ("traceId", "trace_id", "traceID", "context.trace_id", "TraceId")
@@ -21,7 +21,7 @@ _STATUSES = ("status_code", "StatusCode", "statusCode", "otel.status_code")
 _LOG_FIELDS = ("body", "Body", "eventName", "event_name", "timeUnixNano", "time_unix_nano")
 
 
-def _trace_id(span: Record) -> str | None:
+def trace_of(span: Record) -> str | None:
     ids = fields_of(span.get("context")) | span
     trace_id = first_present(ids, *_TRACE_IDS)
     if trace_id is None:
@@ -35,7 +35,7 @@ def _span_id(span: Record) -> str:
     return str(first_present(fields_of(span.get("context")) | span, *_SPAN_IDS, "id"))
 
 
-def _join(records: list[Record]) -> list[Record]:
+def join(records: list[Record]) -> list[Record]:
     """Some instrumentations write the messages as log records, which are their span's events."""
     logs: dict[str, list[Record]] = {}
     spans = []
@@ -75,7 +75,7 @@ def _has_failed(span: Record, attributes: Record) -> bool:
     return is_error or bool(attributes.get("error.type")) or attributes.get("error") is True
 
 
-def _read(span: Record) -> Operation:
+def read(span: Record) -> Operation:
     events = [
         {"event.name": event.get("name") or dig(attributes, "event"), **attributes}
         for event in _events(span)
@@ -134,6 +134,3 @@ def _plain(value: Any) -> Any:
     if kind.startswith("int") and isinstance(inner, str):
         return dig(decoded(f"[{inner}]"), 0)  # 64 bits are written as text
     return _plain(inner)
-
-
-OTEL = SpanFormat("opentelemetry", _trace_id, _read, _join)
