@@ -94,7 +94,7 @@ def curriculum(
     from perturb.pipeline.train.recipe_toml import round_toml
 
     next_round = next_recipe(recipe, evaluation, threshold=threshold)
-    if Path(output).expanduser().resolve() == Path(evaluation).resolve():
+    if Path(output).expanduser().resolve() == Path(evaluation).expanduser().resolve():
         raise UsageError(f"--output is the evaluation itself, {evaluation}; name another file")
     with new_file(output, overwrite) as file:
         file.write(round_toml(next_round).encode())

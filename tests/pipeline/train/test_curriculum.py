@@ -233,3 +233,12 @@ def test_mistakes_are_usage_errors_and_lose_nothing(tmp_path, capsys):
         assert message in capsys.readouterr().err
     assert (tmp_path / "next.toml").read_text() == "mine"
     assert run(tmp_path, clean, "--overwrite") == 0
+
+
+def test_an_evaluation_under_an_unexpanded_tilde_is_not_overwritten(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    found = json.dumps({"conditions": {"clean": {"success": 0.9}}})
+    (tmp_path / "found.json").write_text(found)
+    assert main(["curriculum", "paft", "~/found.json", "-o", "~/found.json", "--overwrite"]) == 2
+    assert "evaluation itself" in capsys.readouterr().err
+    assert (tmp_path / "found.json").read_text() == found
