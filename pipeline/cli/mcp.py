@@ -14,7 +14,7 @@ from perturb.pipeline.cli.options import with_flags
 from perturb.pipeline.cli.terminal import progress_bar, say
 from perturb.pipeline.options import Option, checked
 from perturb.pipeline.text import plural
-from perturb.schemas.errors import PerturbError, UsageError
+from perturb.schemas.errors import PerturbError, UsageError, require_extra
 
 
 class _Settings(Struct, frozen=True, kw_only=True):
@@ -46,9 +46,7 @@ def mcp(
     **options: Any,
 ) -> None:
     """Stand in front of an MCP server, to break its tools or to record an agent's runs."""
-    from perturb.pipeline.mcp import require_mcp_extra
-
-    require_mcp_extra("perturb mcp")
+    require_extra("mcp_types", "perturb mcp", "mcp")  # that module came with version 2
     from perturb.pipeline.mcp import proxy
     from perturb.pipeline.mcp.conditions import Trouble
     from perturb.pipeline.mcp.process import words_of

@@ -13,12 +13,11 @@ from perturb.pipeline.live.episode import Agent
 from perturb.pipeline.live.evaluation import Kind
 from perturb.pipeline.live.replay.scripted import Oracle as ReplayOracle
 from perturb.pipeline.live.replay.scripted import blind
-from perturb.pipeline.mcp import require_mcp_extra
 from perturb.pipeline.models.local.loading import require_train_extra
 from perturb.pipeline.options import flag
 from perturb.pipeline.sandbox.scripted import Blind, Oracle
 from perturb.pipeline.storage import Location
-from perturb.schemas.errors import UsageError
+from perturb.schemas.errors import UsageError, require_extra
 
 SCRIPTED = ("oracle", "blind")
 _MAX_NEW_TOKENS = 256
@@ -83,7 +82,7 @@ def _open_command(settings: EvaluateSettings) -> Iterator[tuple[Any, str]]:
     for name in _OF_A_MODEL:
         if getattr(settings, name) != getattr(EvaluateSettings(), name):
             raise UsageError(f"{flag(name)} does not reach the model of an --agent-command")
-    require_mcp_extra("--agent-command")
+    require_extra("mcp_types", "--agent-command", "mcp")
     from perturb.pipeline.mcp.agent import CommandAgent
     from perturb.pipeline.mcp.process import words_of
 

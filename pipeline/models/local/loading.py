@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from perturb.pipeline.options import Precision
 from perturb.pipeline.quiet import quiet_logger
-from perturb.schemas.errors import PerturbError, UsageError
+from perturb.schemas.errors import UsageError, require_extra
 
 
 def require_train_extra(what: str) -> None:
-    if missing := [name for name in ("torch", "trl", "peft") if find_spec(name) is None]:
-        raise PerturbError(f"{what} needs {missing[0]}, which the extra `train` installs")
+    for module in ("torch", "trl", "peft"):
+        require_extra(module, what, "train")
 
 
 def uses_bf16(precision: Precision) -> bool:
