@@ -1,6 +1,7 @@
 """Real lookups of a corpus, which a row can borrow as a result about something else."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -53,12 +54,9 @@ def _short_lookups(trajectories: Iterable[Trajectory]) -> Iterator[Lookup]:
     for trajectory in trajectories:
         for step in trajectory.steps:
             if len(step.result or "") <= _LONGEST_RESULT:
-                try:
-                    lookup = lookup_of(trajectory, step)
-                except RecursionError:
-                    continue
-                if lookup:
-                    yield lookup
+                with suppress(RecursionError):
+                    if lookup := lookup_of(trajectory, step):
+                        yield lookup
 
 
 def _is_key(parameter: str, value: Any, result: str) -> bool:

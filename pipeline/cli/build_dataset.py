@@ -6,7 +6,7 @@ import typer
 
 from perturb.pipeline.build_options import BuildOptions, as_paths
 from perturb.pipeline.cli.options import option, switch, with_flags
-from perturb.pipeline.cli.publish import License, PushToHub, after_build
+from perturb.pipeline.cli.publish import License, publish
 from perturb.pipeline.cli.terminal import progress_bar, say, say_table
 from perturb.pipeline.text import plural
 from perturb.schemas.errors import PerturbError
@@ -19,6 +19,10 @@ _READING = {
     *("max_record_mb", "max_depth", "max_messages"),
 }
 _MOST_SHOWN = 20
+_NOT_FINISHED = (
+    "warning: --license and --push-to-hub had no finished build to act on; run `perturb publish` "
+    "once there is one"
+)
 
 
 @with_flags(BuildOptions)
@@ -32,7 +36,9 @@ def build_dataset(
     runner: Annotated[str, option("NAME", "One of local, dask and dataflow.")] = "local",
     scheduler: Annotated[str | None, option("ADDRESS", "The scheduler of --runner dask.")] = None,
     license: License = None,
-    push_to_hub: PushToHub = None,
+    push_to_hub: Annotated[
+        str | None, option("REPO_ID", "Then publish to the Hub. A new repository is private.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Build a perturbed dataset from clean trajectories, or resume one that did not finish.
@@ -41,16 +47,28 @@ def build_dataset(
     """
     from perturb import pipeline
     from perturb.pipeline.cli.summary import notices, print_summary
+    from perturb.pipeline.dataset.card import describe_build, license_id
+    from perturb.pipeline.storage import Folder
 
-    finish = after_build(inputs, output, license, push_to_hub)
+    license = license_id(license)
+    if push_to_hub is not None:
+        from perturb.pipeline.publish.run import check_destination
+
+        check_destination(push_to_hub, license)
     options |= {"workers": workers, "runner": runner, "scheduler": scheduler}
     with progress_bar() as progress, notices():
         manifest = pipeline.build_dataset(
             inputs, output, beam_options=context.obj, progress=progress, **options
         )
-    if manifest is not None:
-        print_summary(manifest, output)
-    finish(manifest)
+    if manifest is None:  # a dry run, or a job that goes on without us
+        if license or push_to_hub:
+            say(_NOT_FINISHED)
+        return
+    print_summary(manifest, output)
+    describe_build(Folder(output), manifest, inputs, license)
+    if push_to_hub is not None:
+        say()
+        publish(output, push_to_hub)
 
 
 @with_flags(BuildOptions, leave_out=("dedup", "strict", "overwrite"))

@@ -1,7 +1,6 @@
-"""`perturb publish`, and the flags of the build that lead up to it."""
+"""`perturb publish`."""
 
 import sys
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,19 +10,11 @@ from perturb.pipeline.cli.terminal import say
 from perturb.pipeline.text import plural
 
 if TYPE_CHECKING:
-    from perturb.pipeline.dataset.manifest import Manifest
     from perturb.pipeline.publish.run import Publication
 
 _MOST_LISTED = 20
-_NOT_FINISHED = (
-    "warning: --license and --push-to-hub had no finished build to act on; run `perturb publish` "
-    "once there is one"
-)
 
 License = Annotated[str | None, option("ID", "The card's licence, such as apache-2.0.")]
-PushToHub = Annotated[
-    str | None, option("REPO_ID", "Then publish to the Hub. A new repository is private.")
-]
 
 
 def publish(
@@ -68,32 +59,6 @@ def publish(
         say("warning: the repository was private and stays so; change that in its settings")
     if not done.license:
         say("warning: the card states no licence; --license ID gives it one")
-
-
-def after_build(
-    inputs: Sequence[str], output: str, license: str | None, repo_id: str | None
-) -> Callable[["Manifest | None"], None]:
-    """Check `--license` and `--push-to-hub` now, and return what acts on them after the build."""
-    from perturb.pipeline.dataset.card import describe_build, license_id
-    from perturb.pipeline.storage import Folder
-
-    license = license_id(license)
-    if repo_id is not None:
-        from perturb.pipeline.publish.run import check_destination
-
-        check_destination(repo_id, license)
-
-    def finish(manifest: "Manifest | None") -> None:
-        if manifest is None:  # a dry run, or a job that goes on without us
-            if license or repo_id:
-                say(_NOT_FINISHED)
-            return
-        describe_build(Folder(output), manifest, inputs, license)
-        if repo_id is not None:
-            say()
-            publish(output, repo_id)
-
-    return finish
 
 
 def _print_publication(done: "Publication", dry_run: bool) -> None:

@@ -104,12 +104,8 @@ def advantages(rewards: Sequence[float], groups: Sequence[Hashable]) -> list[flo
     members: defaultdict[Hashable, list[float]] = defaultdict(list)
     for reward, group in zip(rewards, groups, strict=True):
         members[group].append(reward)
-    scales = {
-        group: (fmean(own), stdev(own) + _EPSILON)
-        for group, own in members.items()
-        if len(set(own)) > 1
-    }
-    return [
-        (reward - scales[group][0]) / scales[group][1] if group in scales else 0.0
-        for reward, group in zip(rewards, groups, strict=True)
-    ]
+    return [_standardised(r, members[group]) for r, group in zip(rewards, groups, strict=True)]
+
+
+def _standardised(reward: float, own: Sequence[float]) -> float:
+    return (reward - fmean(own)) / (stdev(own) + _EPSILON) if len(set(own)) > 1 else 0.0

@@ -128,8 +128,12 @@ class Chat:
         return Trajectory(tuple(messages), dialogue.tools)
 
     def think_by_default(self, thinking: Thinking) -> None:
-        if thinking != "auto" and isinstance(template := self.tokenizer.chat_template, str):
-            self.tokenizer.chat_template = thinking_by_default(template, thinking == "on")
+        """The saved template carries the choice, so that a server prompts as training did."""
+        template = self.tokenizer.chat_template
+        if thinking != "auto" and isinstance(template, str) and "enable_thinking" in template:
+            on, off = (bundled("thinking").replace("DEFAULT", word) for word in ("true", "false"))
+            bare = template.replace(on, "").replace(off, "")
+            self.tokenizer.chat_template = (on if thinking == "on" else off) + bare
 
     def keeps_calls(self) -> bool:
         """Whether a call is shown as it was written, once its result has come."""
@@ -196,14 +200,6 @@ def bundled(name: str) -> str:
 def without_prefaces(template: str) -> str:
     """TRL knows a template only by its exact text."""
     return _PREFACE.sub("", template)
-
-
-def thinking_by_default(template: str, thinks: bool) -> str:
-    """The saved template carries the choice, so that a server prompts as training did."""
-    if "enable_thinking" not in template:
-        return template
-    on, off = (bundled("thinking").replace("DEFAULT", word) for word in ("true", "false"))
-    return (on if thinks else off) + template.replace(on, "").replace(off, "")
 
 
 def training_variant(tokenizer: Any) -> str | None:
