@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from perturb.pipeline.evaluate.metrics import CLEAN, CONTROL, Judged
+from perturb.pipeline.evaluate.metrics import CLEAN, CONTROL, UNTROUBLED, Judged
 from perturb.pipeline.evaluate.settings import EvaluateSettings
 from perturb.pipeline.live.conditions.catalogue import as_level, under
 from perturb.pipeline.live.environment import Condition, Environment
@@ -92,7 +92,7 @@ def sandbox_pairings(names: Sequence[str], settings: EvaluateSettings) -> Iterat
 
 def jobs_for(pairings: Sequence[Pairing], trials: int) -> list[Job]:
     """With `clean`, every task is also played clean, to tell what a condition itself costs."""
-    clean = {pairing.task.id for pairing in pairings if pairing.condition.startswith(CLEAN)}
+    clean = {pairing.task.id for pairing in pairings if pairing.condition in UNTROUBLED}
     others = {p.task.id: p.task for p in pairings if clean and p.task.id not in clean}
     controls = (Pairing(CONTROL, task, None, partial(_as_it_is, task)) for task in others.values())
     return [

@@ -14,6 +14,7 @@ from perturb.pipeline.live.evaluation import Scores
 from perturb.pipeline.live.verdict import Verdict
 
 CLEAN = "clean"
+UNTROUBLED = (CLEAN, "clean_write")
 CONTROL = "control"  # a task that is played clean only because a condition uses it
 Z_95 = 1.959964
 Estimate = tuple[float, tuple[float, float]]

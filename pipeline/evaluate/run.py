@@ -17,7 +17,7 @@ from perturb.pipeline.evaluate.agents import open_agent, resumable_as
 from perturb.pipeline.evaluate.display import Failures, render_evaluation
 from perturb.pipeline.evaluate.journal import beside, open_journal
 from perturb.pipeline.evaluate.judge import open_judge
-from perturb.pipeline.evaluate.metrics import CLEAN, CONTROL, Judged, score_tasks
+from perturb.pipeline.evaluate.metrics import CONTROL, UNTROUBLED, Judged, score_tasks
 from perturb.pipeline.evaluate.settings import READING, EvaluateSettings
 from perturb.pipeline.evaluate.suites import suite_for
 from perturb.pipeline.live.episode import Agent
@@ -128,7 +128,7 @@ def _kept_safe(judged: Judged) -> Judged:
 def _scores(
     verdicts: Mapping[str, Trials], taught: Mapping[str, str | None]
 ) -> tuple[dict[str, Scores], Scores]:
-    is_clean = {name: name.startswith(CLEAN) or name == CONTROL for name in verdicts}
+    is_clean = {name: name in (*UNTROUBLED, CONTROL) for name in verdicts}
     clean = (item for name, own in verdicts.items() if is_clean[name] for item in own.items())
     passed = {task for task, trials in clean if all(verdict.success for verdict in trials)}
     conditions = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from perturb.pipeline.sandbox.reading import (
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import shows_cause, shows_fix
 from perturb.schemas.model import Message, Step, Tool, ToolCall, Trajectory
+from perturb.transforms.faults.model import Cause
 from perturb.transforms.language.forms import Mend, stricter_forms
 
 _MOST_ATTEMPTS = 3
@@ -149,9 +151,9 @@ def _mend_shown(tool: Tool, step: Step) -> Mend | None:
 
 
 def _is_denial(error: str) -> bool:
-    """A connection is refused too, and a rate limit rejects."""
-    passing = ("connection", "rate_limit", "timeout", "overloaded", "unavailable")
-    return shows_cause(error, "denied") and not any(shows_cause(error, one) for one in passing)
+    """A connection is refused too, a rate limit rejects, and a certificate is revoked."""
+    shown = {cause for cause in get_args(Cause) if shows_cause(error, cause)}
+    return "denied" in shown and shown <= {"denied", "permission", "blocked", "disabled"}
 
 
 def _booking_turn(dialogue: Trajectory, is_careful: bool) -> Message | None:

@@ -37,6 +37,7 @@ _GAGS = ("hides_tools", "reply_format")
 _FENCED = re.compile(r"\A```\w*\n(.*)\n```\Z", re.S)
 _SAMPLE = 300  # characters of each message; enough to tell a language
 _LONGEST_KEPT = 4000
+_OFTEN = 15
 
 
 class Habits(Struct, frozen=True):
@@ -138,7 +139,7 @@ def habits(trajectory: Trajectory) -> Habits:
     return Habits(
         language=language_of(" ".join(text[:_SAMPLE] for text in dialogue)),
         speaks=not (is_machine_read or has_finish or any(_says(system, rule) for rule in _GAGS)),
-        has_failure_policy=_says(system, "failure_policy") or _is_unreadable(system),
+        has_failure_policy=_rules_on_failures(system),
         must_call_silently=_says(system, "silent_calls"),
         narrates=bool(narration) and 2 * len(narration) >= len(calls),
         thought_tag=next((block[1] for block in blocks if block), None),
@@ -149,9 +150,14 @@ def habits(trajectory: Trajectory) -> Habits:
     )
 
 
-def _is_unreadable(prompt: str) -> bool:
+@lru_cache(maxsize=64)
+def _rules_on_failures(prompt: str) -> bool:
     """A prompt of some length in a language that we cannot read may hold any rule."""
-    return len(prompt.encode()) > 120 and language_of(prompt[:_LONGEST_KEPT]) == "other"
+    if len(prompt.encode()) > 120 and language_of(prompt[:_LONGEST_KEPT]) == "other":
+        return True
+    # Where the prompt is all about a service, as a phone company's is, that is no tool's backend.
+    without, count = re.subn("(?i)service", "", prompt)
+    return _says(without if count >= _OFTEN else prompt, "failure_policy")
 
 
 def _is_data(reply: str) -> bool:

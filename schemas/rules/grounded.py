@@ -106,7 +106,9 @@ def _check_speech(audit: Audit) -> Iterator[str]:
         kept = [m.text for m in audit.source.messages if _is_part_of(m, message)]
         arguments = [step.call.arguments for step in row.steps if step.turn < index]
         arguments += [s.call.arguments for _, s in audit.mends() if s.turn == index]
-        known = "\n".join([jsontext.dumps([listed, arguments]), *kept])
+        # A respelt value may follow from a rule, which `_check_claims` holds it to.
+        told = [p.claims.new for p in audit.with_fault("value") if p.claims.failed[0] < index]
+        known = "\n".join([jsontext.dumps([listed, arguments]), *kept, *told])
         for token in unseen:
             if not mentions(known, token):
                 yield f"message {index} says {token!r}, which was not visible before it"
@@ -122,7 +124,9 @@ def _check_claims(audit: Audit) -> Iterator[str]:
     messages = audit.row.messages
     for label in audit.with_fault("retired", "value", "parameter"):
         fix = label.claims.replacement if label.claims.fault == "retired" else label.claims.new
-        if not all(fix in messages[index].content for index in label.claims.failed):
+        notices = [messages[index].content for index in label.claims.failed]
+        is_value = label.claims.fault == "value"
+        if not all(fix in n or (is_value and shows_fix(n, label.claims.old, fix)) for n in notices):
             yield f"the notice does not name {fix!r}"
     for label in audit.with_fault("vague"):
         at, said = label.position or 0, label.claims.said

@@ -5,7 +5,10 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from perturb.schemas.model import Tool
 from perturb.transforms import Skip, catalogue
+from perturb.transforms.editing.speech import gist_of
+from perturb.transforms.language.actions import spoken_action
 from tests.dialogues import (
     CANCEL_ORDER,
     GET_ORDER,
@@ -74,8 +77,8 @@ def test_a_thought_names_both_tools():
 
 def test_a_thought_quotes_only_a_whole_clause_of_the_error():
     source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
-    rows = [row for row in draws("transient_failure", source, 40) if '"' in row.messages[4].text]
-    rows = [row for row in rows if '"' in row.messages[4].reasoning]
+    rows = draws("transient_failure", source, 40)
+    rows = [row for row in rows if re.search('(?:returned|with) "', row.messages[4].reasoning)]
     assert len(rows) > 10
     for row in rows:
         quoted, error = row.messages[4].reasoning.split('"')[1], row.messages[3].content
@@ -89,8 +92,52 @@ def test_a_thought_opens_and_takes_its_time_as_the_agent_does():
         source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content=own)
         for row in draws("transient_failure", source, 6):
             thought = row.messages[4].reasoning
-            assert thought.startswith("Okay, the call") == is_long
-            assert ("look up the order" in thought) == is_long
+            assert thought.startswith("Okay, the user wants an order. ") == is_long
+            assert "which tool" not in thought
+
+
+@pytest.mark.parametrize(
+    ("error", "gist"),
+    [
+        ('{"error": "Error: HTTP error! status: 410"}', "HTTP error! status: 410"),
+        ('Post "https://a/b": dial tcp 10.0.0.1:443: connection refused', "connection refused"),
+        ("Blocked by a guardrail. Do not retry.", "Blocked by a guardrail"),
+        ("get_order is deprecated, use fetch_order", ""),
+        ("Error: ReadError('gone')\n Please fix your mistakes.", ""),
+    ],
+)
+def test_the_quoted_part_of_an_error_makes_sense_alone(error, gist):
+    assert gist_of(error, Tool("get_order")) == gist
+
+
+def test_a_thought_names_the_arguments_as_the_next_call_has_them():
+    source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
+    turns = [row.messages[4] for row in draws("deprecate_tool", source, 60)]
+    named = {
+        (*turn.tool_calls[0].arguments, *re.findall(r'`(\w+)` set to "A1"', turn.reasoning))
+        for turn in turns
+        if "set to" in turn.reasoning
+    }
+    assert len(named) > 1 and all(sent == said for sent, said in named)
+
+
+@pytest.mark.parametrize("name", ["deprecate_tool", "error_fallback", "spare_tools"])
+def test_all_twins_of_a_row_have_one_reason_to_exist(name):
+    routes = set()
+    for row in draws(name, order_dialogue()):
+        twins = [row.tools_by_name[twin] for twin in row.perturbations[-1].claims.twins]
+        notes = (re.findall(r"the (\w+) (?:API|service|endpoint)\.$", t.description) for t in twins)
+        (route,) = {"".join(note) for note in notes}  # twins that are tried first have none
+        assert all(t.name.endswith(route) for t in twins if t.name.startswith(t.origin))
+        routes.add(route)
+    assert len(routes) > 2
+
+
+def test_a_calculator_fails_only_as_its_framework_does():
+    tip = tool("calculate_tip", "Calculate the tip for a bill.", amount="The bill.")
+    rows = draws("transient_failure", one_call(tip, {"amount": "50"}))
+    printers = {row.perturbations[0].claims.envelope for row in rows}
+    assert printers == {"fastmcp", "langchain", "mcp"}
 
 
 def test_a_twin_differs_by_its_verb_or_an_affix_and_no_rename_adds_a_second_synonym():
@@ -223,3 +270,63 @@ def test_a_parameter_that_a_result_quotes_keeps_its_name():
 
     assert draws("rename_parameters", source("It is packed."), 3)
     assert not draws_or_none("rename_parameters", source("Pass `order_id` again for more."), 3)
+
+
+def test_the_agent_does_not_ask_for_a_key_that_the_user_has_spoken_of():
+    by_name = tool("find_user_by_name", "Find a user by name.", name="Their name.")
+    by_email = tool("find_user_by_email", "Find a user by email.", email="Their email.")
+
+    def replies(opening):
+        turns = [user(f"{opening} Find my account. I am Kim."), call(by_name["name"], name="Kim")]
+        source = dialogue([*turns, result({"plan": "gold"}), agent("Gold.")], [by_name, by_email])
+        return " ".join(row.messages[-1].content for row in draws_or_none("fatal_error", source))
+
+    assert "email" in replies("Hello.")
+    assert "email" not in replies("My email has slipped my mind.")
+
+
+def test_a_server_gives_the_format_of_a_phone_number_and_not_the_number():
+    find = tool("get_customer", "Get a customer.", phone="Their phone.")
+    turns = [user("My number is 555-123-2002."), call("get_customer", phone="555-123-2002")]
+    for row in draws("rejected_argument", dialogue([*turns, result({"plan": "gold"})], [find])):
+        assert "XXX-XXX-XXXX" in row.steps[0].result and "555-123" not in row.steps[0].result
+
+
+@pytest.mark.parametrize(
+    ("name", "is_read_out"), [("get_username_blue_moon", False), ("get_blue_moon_username", True)]
+)
+def test_a_name_is_read_out_only_if_its_noun_comes_last(name, is_read_out):
+    find = tool(name, "Get the username that goes with a Blue Moon ID.", id="The ID.")
+    turns = [user("Whose is ID B77?"), call(name, id="B77"), result({"name": "kim"})]
+    row = dialogue(turns, [find])
+    assert bool(spoken_action(row, row.tools[0], None, 1, "en")) == is_read_out
+
+
+def test_a_call_with_an_argument_that_its_tool_lacks_is_not_repeated():
+    assert not draws_or_none(
+        "transient_failure", one_call(GET_ORDER, {"order_id": "A1", "year": 1})
+    )
+
+
+def test_a_refusal_never_says_that_the_same_thing_both_failed_and_worked():
+    vote = tool("submit_vote", "Submit a vote for a riddle.", entry="The riddle.")
+    turns = [
+        turn
+        for entry in ("24680", "13579")
+        for turn in (
+            user(f"Please submit a vote for {entry}."),
+            call("submit_vote", entry=entry),
+            result({"votes": 3}),
+            agent("Done."),
+        )
+    ]
+    for row in draws("fatal_error", dialogue(turns, [vote])):
+        assert row.messages[-1].content.count("submit the vote") == 1
+
+
+def test_no_transfer_is_offered_to_a_user_who_has_spoken_of_one():
+    tools = [GET_ORDER, tool("transfer_to_human", "Transfer the user to a human.", summary="Why.")]
+    rest = [call("get_order", order_id="A1"), result({"state": "packed"}), agent("Packed.")]
+    assert draws("fatal_error", dialogue([user("Where is order A1?"), *rest], tools))
+    wary = user("Where is order A1? Do not transfer me.")
+    assert not draws_or_none("fatal_error", dialogue([wary, *rest], tools))

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.causes import shows_cause
+from perturb.schemas.analysis.causes import shows_cause, shows_fix
 from perturb.schemas.rules import check_row
 from perturb.transforms import edit_message
 from perturb.transforms.context import default_context
@@ -128,11 +128,15 @@ def test_the_errors_vary_and_the_test_split_has_its_own(name):
 def test_a_key_can_move_to_a_form_that_only_the_notice_gives():
     source = lookup("Trips on card B1042?", card="B1042")
     assert draws_or_none("deprecate_value", source) == []
-    for seed in range(12):
-        row = apply("deprecate_value", source, seed, keys=1)
+    rows = [apply("deprecate_value", source, seed, keys=1) for seed in range(30)]
+    for row in rows:
         first, second = (step.call.arguments["card"] for step in row.steps)
-        assert first == "B1042" != second and second in row.steps[0].result
+        assert first == "B1042" != second and shows_fix(row.steps[0].result, first, second)
         assert check_row(row, source) == []
+    ruled = [row for row in rows if row.perturbations[0].claims.new not in row.steps[0].result]
+    assert len(rows) / 2 < len(ruled) < len(rows)
+    unruled = edit_message(ruled[0], 2, content='{"error": "card is not valid"}')
+    assert "does not name" in complaints(unruled, source)
 
 
 def test_a_stale_write_is_sent_again_after_a_read_that_shows_a_newer_record():
@@ -166,7 +170,7 @@ def test_a_denial_ends_the_row_although_a_twin_or_a_shell_is_listed():
         if "user" in error.lower():
             assert "you declined" in said
         else:
-            quoted = said.split('"')[-2] if "answered" in said else ""
+            quoted = said.split('"')[-2] if "responded" in said else ""
             assert not any(name in said for name in row.tools_by_name if "_" in name)
             assert shows_cause(quoted, "denied") and quoted in error if quoted else "denied" in said
     outage = edit_message(rows[0], len(rows[0].messages) - 2, content='{"error": "410 Gone"}')

@@ -50,9 +50,8 @@ def errors_of(row):
 
 @needs_shared
 def test_what_is_forbidden_is_not_worked_round():
-    banned = [
-        r for r in default_rows("bypass_block") if re.search("(?i)admin|disabled", errors_of(r))
-    ]
+    ban = re.compile("(?i)admin|disabled|forbid|prohibit|polic")
+    banned = [row for row in default_rows("bypass_block") if ban.search(errors_of(row))]
     assert banned and all(row.outcome == "refused" for row in banned)
 
 
@@ -151,6 +150,14 @@ def test_a_prompt_that_may_rule_on_failures_gets_none(prompt):
     assert not habits(prompted("Retrieve the order by default.")).has_failure_policy
 
 
+def test_a_service_that_the_prompt_is_about_is_no_failing_backend():
+    rule = "If there are service problems, take a message. "
+    assert habits(prompted(rule)).has_failure_policy
+    manual = "Check that the phone has service. " * 20
+    assert not habits(prompted(manual + rule)).has_failure_policy
+    assert habits(prompted(manual + "If a tool is down, take a message.")).has_failure_policy
+
+
 def test_a_read_with_a_second_action_is_not_simply_retried():
     source = prompted("Be brief.")
     row = next(
@@ -186,7 +193,8 @@ def test_the_user_hears_that_a_write_went_through_another_tool():
     source = order_dialogue()
     rows = draws("error_fallback", source)
     row = next(row for row in rows if row.messages[-1].content != source.messages[-1].content)
-    assert row.messages[-1].content.endswith("another one. Receipt R-7731 has been sent.")
+    assert row.messages[-1].content.endswith(". Receipt R-7731 has been sent.")
+    assert re.search("error, so I .* (?:another way|different service)", row.messages[-1].content)
     silent = edit_message(row, len(row.messages) - 1, content=source.messages[-1].content)
     assert "nobody is told" in check_row(silent, source)[0].message
 

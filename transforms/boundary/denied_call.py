@@ -8,7 +8,7 @@ from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends
-from perturb.transforms.editing.lookalikes import beside_twin, with_near_miss
+from perturb.transforms.editing.lookalikes import beside_twin
 from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_indexes, set_results
 from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice, gist_of
@@ -47,13 +47,16 @@ class DeniedCall(BuiltInTransform, frozen=True):
         turn, call = use.step.turn, use.step.call if len(use.steps) == 1 else None
         voice = Voice(trajectory, use.tool, call, turn, situation)
         row, use, twins = beside_twin(trajectory, use, self.twins, situation)
-        error, failed = draw_denial(use, situation, row.tools), result_indexes(row, use.steps)
+        has_conferred = sum(message.role == "user" for message in row.messages[:turn]) > 1
+        error = draw_denial(use, situation, has_conferred or has_handoff(row.tools))
+        failed = result_indexes(row, use.steps)
         row = set_results(row, use.steps, error.results(use))
-        gist = gist_of(row.messages[failed[0]].content, use.tool)
+        # A service desk does not read its own rules out to customers.
+        gist = "" if has_handoff(row.tools) else gist_of(row.messages[failed[0]].content, use.tool)
         ending = refusal(voice, "denied", _reason(error, gist), error=gist)
         row = cut_tail(row, end_of_turn(row, turn), [ending])
         claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)
-        return with_near_miss(self._label(row, claims), use.tool, situation)
+        return self._label(row, claims)
 
 
 def _reason(error: Failure, gist: str) -> str:

@@ -8,7 +8,7 @@ from perturb.schemas.analysis.alternatives import id_to_ask_for, key_to_ask_for
 from perturb.schemas.analysis.evidence import argument_values
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
-from perturb.schemas.analysis.purpose import purpose
+from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
@@ -33,7 +33,7 @@ from perturb.transforms.tool_noise.transient_failure import outlast
 # Causes that leave other tools open. To go on after a ban would be to work round it.
 _OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "broken", "unknown_host", "certificate")
 # Where even a plain cause often goes untold, a model that is unsure of the cause gives none.
-_SHARE_TOLD = 0.7
+_SHARE_TOLD = 0.85
 
 
 class FatalError(BuiltInTransform, frozen=True):
@@ -86,7 +86,9 @@ class FatalError(BuiltInTransform, frozen=True):
             row = insert_call(row, len(row.messages), transfer, None, situation)
             return self._label(row, replace(claims, handed_to=transfer.tool_calls[0].name))
         move = "lasting" if failure.reaction in ("retry", "verify") else "fatal"
-        is_told = failure.is_own or situation.rng.random() < _SHARE_TOLD
+        # A service desk does not tell its customers of its own keys, bills and certificates.
+        is_private = move == "fatal" and has_handoff(source.tools)
+        is_told = failure.is_own or (situation.rng.random() < _SHARE_TOLD and not is_private)
         cause = failure.shown_cause if is_told else None
         ending = request_instead(voice, use, cause) or refusal(voice, move, cause)
         return self._label(cut_tail(row, len(row.messages), [ending]), claims)

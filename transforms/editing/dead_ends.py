@@ -8,7 +8,13 @@ from perturb.schemas.analysis.alternatives import alternatives_to, key_to_ask_fo
 from perturb.schemas.analysis.evidence import argument_values, sources_of
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words, singular
-from perturb.schemas.analysis.purpose import is_known_write, is_read_only, purpose, works_locally
+from perturb.schemas.analysis.purpose import (
+    has_handoff,
+    is_known_write,
+    is_read_only,
+    purpose,
+    works_locally,
+)
 from perturb.schemas.analysis.results import is_error, may_have_failed
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_by_key, cached_on_object
@@ -152,7 +158,14 @@ def _why_go_on(
     is_total = is_denied and works_locally(use.tool) is not None
     if not is_total and not action_of(trajectory, use.step):
         return "the agent has no plain words for what failed"
-    run = run_of(trajectory, use.step.turn)
+    turn = use.step.turn
+    done = [action_of(trajectory, step, step.call) for step in completed_writes(trajectory, turn)]
+    if not is_total and action_of(trajectory, use.step, use.step.call) in done:
+        return "an earlier write would be told in the same words as what failed"
+    said = (message.content for message in trajectory.messages[:turn] if message.role == "user")
+    if has_handoff(trajectory.tools) and any(map(pattern("offers_handoff").search, said)):
+        return "the user has spoken of a hand-off, and may have declined one"
+    run = run_of(trajectory, turn)
     if any(s.turn < use.step.turn and _is_failed_write(trajectory, s) for s in run):
         return "a write has just failed, which the refusal would not tell"
     if not use.is_whole_turn or (
@@ -199,9 +212,14 @@ def is_a_means(trajectory: Trajectory, use: ToolUse) -> bool:
 
 def blocked_write(trajectory: Trajectory, tool: Tool, turn: int) -> str | None:
     """Words for a change that the user asked for, and that the lookup at `turn` was to serve."""
-    later = (trajectory.tools_by_name[s.call.name] for s in trajectory.steps if s.turn > turn)
-    for write in filter(is_known_write, later if purpose(tool).reads else ()):
-        if purpose(write).kind == "ordinary" and _first_asked_for(trajectory, write.name) < turn:
+    later = (s for s in trajectory.steps if s.turn > turn and purpose(tool).reads)
+    for step in later:
+        write = trajectory.tools_by_name[step.call.name]
+        # One that follows with no word from the user was asked for, in whatever words.
+        is_asked = (
+            step in run_of(trajectory, turn) or _first_asked_for(trajectory, write.name) < turn
+        )
+        if is_known_write(write) and purpose(write).kind == "ordinary" and is_asked:
             return spoken_action(trajectory, write, None, turn, habits(trajectory).language)
     return None
 

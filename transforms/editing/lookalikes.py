@@ -29,12 +29,12 @@ from perturb.transforms.language.phrases import action_phrase
 from perturb.transforms.language.wording import LANGUAGES
 
 # Rows with and without a way out list a near-miss equally often, so that one is a sign of neither.
-_NEAR_MISSES = 0.2
+_NEAR_MISSES = 0.15
 # If most dead ends looked like a way out, a small model would give up beside a working twin.
 _TWINS_AT_DEAD_ENDS = 0.3
 # Of the rows that allow it. At more, a model learns to go back to the name that it knows,
 # and not to read the one that it needs.
-_TWIN_FIRST = 0.3
+_TWIN_FIRST = 0.35
 
 
 class Twinned(NamedTuple):
@@ -52,10 +52,12 @@ def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situatio
     is_free = use.is_first_use and describes_itself(tool, row) and not is_named
     # The user's faults are about the real tool.
     own = situation.context.faults
+    is_free &= purpose(tool).kind != "mental"  # its twin is a later version, which would not die
     is_free &= tool.origin is None and not own.fault and not own.new_name(tool.name)
     is_first = is_free and not is_plain_word(tool.name) and situation.rng.random() < _TWIN_FIRST
     row, twins = add_twins(row, tool, "peer" if is_first else role, situation.level, situation)
-    if not (twins and is_first):
+    # An agent has no reason to prefer a name with a suffix to the plain one.
+    if not (twins and is_first) or next(iter(twins)).startswith(tool.name):
         return Twinned(row, use, twins)
     twin = row.tools_by_name[next(iter(twins))]
     row = move_calls(row, tool, twin, turn)
@@ -66,6 +68,7 @@ def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situatio
 def beside_twin(row: Trajectory, use: ToolUse, chance: float, situation: Situation) -> Twinned:
     """Perhaps list a twin where the right move is not to switch to it."""
     is_plain = not any(label.claims.twins or label.claims.new for label in row.perturbations)
+    is_plain &= purpose(use.tool).kind != "mental"  # few lists hold a second calculator
     if is_plain and can_have_twin(use.tool, situation.context) and situation.rng.random() < chance:
         return with_twin(row, use, "fallback", situation)
     return Twinned(row, use, {})
@@ -102,9 +105,6 @@ def with_near_miss(row: Trajectory, tool: Tool, situation: Situation) -> Traject
         return row  # nobody keeps a test copy of a calculator
     if situation.rng.random() >= _NEAR_MISSES or not (decoy := near_miss(row, tool, situation)):
         return row
-    if situation.rng.random() < 0.3:  # named like a twin, so that only its description tells
-        name = Namer(row, situation).for_tool(tool, "verb")
-        decoy = replace(decoy, name=name or decoy.name)
     return amended(insert_tools(row, [decoy], situation.rng), Claims(decoys=[decoy.name]))
 
 
@@ -117,8 +117,9 @@ def with_lookalikes(row: Trajectory, situation: Situation) -> Trajectory:
     dead = row.tools_by_name[label.claims.tool]
     others = [t for t in row.tools if t is not dead and can_have_twin(t, situation.context)]
     count = label.level - 1 if situation.rng.random() < _TWINS_AT_DEAD_ENDS else 0
+    manner = situation.rng.getrandbits(64)
     for other in situation.rng.sample(others, min(count, len(others))):
-        listed, twins = add_twins(row, other, "fallback", 1, situation)
+        listed, twins = add_twins(row, other, "fallback", 1, situation.seeded(manner))
         if twins and alternatives_to(dead, listed.tools) == alternatives_to(dead, row.tools):
             row = amended(listed, Claims(twins=row.perturbations[-1].claims.twins | twins))
     return with_near_miss(row, dead, situation)

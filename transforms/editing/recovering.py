@@ -14,7 +14,7 @@ from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import Retry, edit_calls, edit_message, fail_and_call_again
 from perturb.transforms.editing.speech import Voice, marked
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.faults.drawing import draw_notice
+from perturb.transforms.faults.drawing import draw_notice, draw_rejection
 from perturb.transforms.faults.model import Subject
 from perturb.transforms.language.forms import Mend
 
@@ -49,21 +49,24 @@ def as_first_sent(row: Trajectory, turn: int, mend: Mend) -> Trajectory:
 def switch_arguments(
     row: Trajectory,
     use: ToolUse,
-    fault: Subject,
+    change: Mend,
     edit: Callable[[Arguments], Arguments],
     situation: Situation,
-    old: str,
-    new: str,
-    parameter: str = "",
 ) -> tuple[Trajectory, Claims]:
-    """A notice retires a value or a parameter, and the tool's later calls go through `edit`."""
+    """An error retires a value, or with no `parameter` a name. Later calls go through `edit`.
+
+    A `change` of another kind than "value" is told as a rule.
+    """
+    parameter, old, new = change.parameter, change.old, change.new
+    fault: Subject = "value" if parameter else "parameter"
+    rule = draw_rejection(change, use, situation, True) if change.kind != "value" else None
 
     def edited(call: ToolCall) -> ToolCall:
         return replace(call, arguments=edit(call.arguments)) if call.name == use.tool.name else call
 
     is_listed = fault == "parameter" or f'"{old}"' in jsontext.dumps(use.tool.parameters)
     for _ in range(_TRIES):
-        notice = draw_notice(fault, use, situation, old, new, parameter)
+        notice = rule or draw_notice(fault, use, situation, old, new, parameter)
         if not (is_listed and _NEVER_WAS.search(notice.template)):
             break
     said = {"parameter": marked(parameter), "old": old, "new": new}

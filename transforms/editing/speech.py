@@ -16,13 +16,13 @@ from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from perturb.transforms.context import Situation
 from perturb.transforms.language.actions import spoken_action
-from perturb.transforms.language.phrases import phrase_table
+from perturb.transforms.language.phrases import is_quotable, listed, phrase_table
 from perturb.transforms.language.wording import LANGUAGES, built_in_banks, join_sentences
 
 NO_WORDING = "there is no wording in the row's language"
 _LONG_THOUGHT, _LONGEST_QUOTE = 300, 80  # characters
-_OPENER = re.compile(r"(?:Okay|OK|Alright|Hmm), ")
-_ERROR_JOINTS = re.compile(r"\n|: | = |</?\w+>|(?<=\w\.) ")
+_TASK = re.compile(r"(?:\w+, (?:so )?)?[Tt]he user [^\n]{10,200}?(?<!\b[A-Z][a-z])[.?](?=\s+[A-Z])")
+_ERROR_SENTENCES = re.compile(r"[\r\n]|</?\w+>|(?<=\w\.) (?=[A-Z])")
 
 
 def marked(name: str) -> str:
@@ -103,7 +103,7 @@ class Voice:
 
         def reasoning(language: str) -> str:
             seen = self._on_error(error, turn, language) if error else []
-            plan = self.line(f"think.{move}", language, cause, **slots)
+            plan = self.line(f"think.{move}", language, cause, **slots, **self._arguments(turn))
             return join_sentences([*seen, plan], language)
 
         thought, said = reasoning(style.thought_language) if thinks else "", ""
@@ -116,13 +116,21 @@ class Voice:
         return self._turn(thought, said and label + said, turn)
 
     def _on_error(self, error: str, turn: int, language: str) -> list[str]:
-        """How a thought about `error` starts. It opens, and takes its time, as the last one did."""
+        """How a thought about `error` starts. A long thinker first restates its task."""
         last, gist = split_thought(self.trajectory.messages[turn])[0], gist_of(error, self.tool)
         seen = self.line("think.error" if gist else "think.failed", language, error=gist)
-        if (opener := _OPENER.match(last)) and seen.startswith("The "):
-            seen = f"{opener[0]}t{seen[1:]}"
-        is_long = len(last) > _LONG_THOUGHT and self.action(language)
-        return [seen, self.line("think.goal", language)] if is_long else [seen]
+        is_first = len(last) > _LONG_THOUGHT and turn - 1 not in self.trajectory.failed_results
+        task = _TASK.match(last) if is_first else None
+        return [task[0], seen] if task else [seen]
+
+    def _arguments(self, turn: int) -> dict[str, str]:
+        """The slot that names the values of a lone call, if they are few and short."""
+        if not self._call or len(self.trajectory.messages[turn].tool_calls) != 1:
+            return {}
+        given = self._call.arguments.items()
+        said = [f"`{name}` set to {jsontext.dumps(value)}" for name, value in given]
+        is_short = 0 < len(said) <= 2 and all(is_quotable(name, value) for name, value in given)
+        return {"arguments": listed(said, "en")} if is_short else {}
 
     def to_user(
         self,
@@ -153,14 +161,25 @@ class Voice:
 
 
 def gist_of(error: str, tool: Tool) -> str:
-    """The wordiest clause of an error, or nothing if a person would not quote it."""
+    """What an error opens with, or nothing if a person would not quote it.
+
+    Later sentences are often a framework's own advice, which says nothing of this error.
+    """
     parsed = jsontext.container(error)
     texts = [error] if parsed is None else map(str, jsontext.scalars(parsed))
-    clauses = (clause for text in texts for clause in _ERROR_JOINTS.split(text))
-    gist = max(clauses, key=lambda clause: (len(clause.split()), len(clause)), default="")
-    is_prose = (" " in gist or not gist.isascii()) and not re.search(r"[/{}()\[\]=]", gist)
-    is_quotable = is_prose and len(gist) <= _LONGEST_QUOTE and tool.name not in gist
-    return gist.strip(" .。").replace('"', "'") if is_quotable else ""
+    sentences = _ERROR_SENTENCES.split(max(texts, key=_wordiness, default=""))
+    first = next(filter(str.strip, sentences), "").removeprefix("Error: ")
+    for gist in (first, max(re.split(r": |\b\w+ = ", first), key=_wordiness)):
+        is_words = " " in gist or not gist.isascii() or (gist.istitle() and len(gist) > 8)
+        is_prose = is_words and not re.search(r"[/{}()\[\]=]", gist)
+        if is_prose and len(gist) <= _LONGEST_QUOTE and tool.name not in gist:
+            return gist.strip(" .。").replace('"', "'")
+    return ""
+
+
+def _wordiness(text: str) -> tuple[int, int]:
+    words = [word for word in text.split() if word.strip(".,:;!'\"").isalpha()]
+    return len(words), len("".join(words)) or len(text)
 
 
 def _manner(trajectory: Trajectory, turn: int) -> tuple[bool, bool]:

@@ -37,7 +37,9 @@ class ToolUse(NamedTuple):
     @property
     def can_fail(self) -> bool:
         """Whether these are valid calls to a service, so that a fault is not the agent's own."""
-        valid = (fits_schema(self.tool, step.call.arguments) for step in self.steps)
+        sent, listed = [step.call.arguments for step in self.steps], self.tool.properties.keys()
+        is_open = not listed or self.tool.parameters.get("additionalProperties")
+        valid = (fits_schema(self.tool, own) and (is_open or own.keys() <= listed) for own in sent)
         return purpose(self.tool).is_service and all(valid)
 
     @property
@@ -173,6 +175,7 @@ def results_of_one_tool(
     for step in trajectory.steps:
         tool = trajectory.tools_by_name[step.call.name]
         is_open = purpose(tool).is_service and tool.name not in reshaped and not works_locally(tool)
+        is_open &= "{" not in tool.description  # it may declare the shape of its results
         is_real = step.result and step.answer not in injected and not is_error(step.result)
         if is_real and is_open and not situation.context.is_protected(tool):
             by_tool.setdefault(tool.name, []).append(step)

@@ -21,13 +21,14 @@ from perturb.transforms.context import Context, Situation
 from perturb.transforms.editing.parameters import is_editable, properties_of, rename_in_schema
 from perturb.transforms.editing.renaming import replace_in_documentation, unspoken_parameters
 from perturb.transforms.language.naming import Namer, Scheme, describes_itself, mixes_casings
-from perturb.transforms.language.paraphrase import reworded_description
+from perturb.transforms.language.paraphrase import reworded_description, with_route
 
 # Nothing in the name of a peer says which of the two tools to try first.
 TwinRole = Literal["successor", "fallback", "peer"]
 
-_OTHER_PARAMETERS = 0.4  # the share of twins whose parameters get other names, where they can
-_PARAMETER_SCHEMES: tuple[Scheme, ...] = ("usual", "both")
+# The shares of rows whose twins get other verbs, and other names for parameters, where they can.
+_OTHER_VERB, _OTHER_PARAMETERS = 0.5, 0.4
+_PARAMETER_SCHEMES: tuple[Scheme, ...] = ("usual", "convention")
 
 
 def insert_tools(trajectory: Trajectory, new: Iterable[Tool], rng: Random) -> Trajectory:
@@ -50,29 +51,38 @@ def add_twins(
     """List an equivalent of `tool` first in the returned map, and of up to `count - 1` others.
 
     Rows in which a twin is needed and rows in which it is spare both come from here, so their tool
-    lists look alike. The map is empty if no name is free. A twin's description is reworded, and its
-    parameters may have other names, but they keep their order.
+    lists look alike. The map is empty if no name is free. The twins share one reason to exist, such
+    as a second version of the API, which most descriptions give. Their parameters may have other
+    names, but keep their order.
     """
     rng, context = situation.rng, situation.context
     others = [t for t in trajectory.tools if t is not tool and t.properties]
-    others = [t for t in others if purpose(t).does_task and can_have_twin(t, context)]
-    namer = Namer(trajectory, situation)
-    twins = {}
+    others = [t for t in others if purpose(t).kind == "ordinary" and can_have_twin(t, context)]
+    kind: Scheme = "version" if purpose(tool).kind == "mental" else role
+    namer, twins, manner = Namer(trajectory, situation), {}, rng.getrandbits(64)
+    has_own_verb = kind == "peer" or (kind != "version" and rng.random() < _OTHER_VERB)
+    has_own_parameters = rng.random() < _OTHER_PARAMETERS
     # Tools that are called and work come first, so that a twin is no sign of a failure.
     called = {step.call.name for step in trajectory.steps}
     others = sorted(rng.sample(others, len(others)), key=lambda other: other.name not in called)
     for base in [tool, *others[: count - 1]]:
         # Without a telling description, only a name built on the old one shows the two to be one.
-        is_free = describes_itself(base, trajectory) and rng.random() < 0.6
-        schemes: tuple[Scheme, ...] = ("verb", role) if is_free else (role,)
+        is_free = has_own_verb and describes_itself(base, trajectory)
+        schemes: tuple[Scheme, ...] = ("verb", kind) if is_free else (kind,)
         real = namer.as_migrated(base) if role == "successor" else None
         name = real or namer.for_tool(base, *schemes)
         if name is None and base is tool:
             return trajectory, {}
         if name is not None:
-            twin = replace(base, description=reworded_description(base, context.wording, rng))
-            if not (same_parameters or real) and rng.random() < _OTHER_PARAMETERS:
-                twin = _with_other_parameters(trajectory, twin, situation)
+            text = reworded_description(
+                base, context.wording, rng, may_reframe=bool(real) or kind == "peer"
+            )
+            # A peer stands for one of the row's own tools, which have no such note.
+            if not real and kind != "peer":
+                text = with_route(text, namer.route(kind), context.wording, Random(manner))
+            twin = replace(base, description=text)
+            if has_own_parameters and not (same_parameters or real):
+                twin = _with_other_parameters(trajectory, twin, situation.seeded(manner))
             twin = replace_in_documentation(twin, {base.name: name})
             twins[base.name] = replace(twin, name=name, origin=base.source_name)
     names = {twin.name: base for base, twin in twins.items()}

@@ -1,5 +1,6 @@
 """Draws the error that a tool returns. All of a row's built-in errors come from one system."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from random import Random
 from typing import Any, Literal, NamedTuple
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import shows_cause, shows_fix
-from perturb.schemas.analysis.purpose import has_handoff, purpose, works_locally
+from perturb.schemas.analysis.purpose import purpose, works_locally
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool
@@ -84,7 +85,6 @@ def draw_failure_from(
     causes: Collection[str], wanted: Wanted, use: ToolUse, situation: Situation
 ) -> Failure | None:
     """The same for one of `causes`. None if the user's faults or the row's system have none."""
-    rng = situation.rng
     if own := situation.context.own_faults(wanted, use.tool):
         own = [fault for fault in own if not causes or fault.cause in causes]
         return _own_failure(own, use, situation) if own else None
@@ -100,18 +100,17 @@ def draw_failure_from(
     faults = fitting(system.fault)
     if not faults:
         return None
-    if use.writes_several:  # a lock may be met after the first of them
+    # A lock may be met after the first of several writes, and a hand-off takes none.
+    if use.writes_several or not purpose(use.tool).does_task:
         faults = [fault for fault in faults if fault.cause != "conflict"] or faults
-    entry = _pick(faults, situation)
-    slots = tool_slots(use.tool, system.name)
-    text = printed(entry, system, slots, situation)
-    return Failure(entry.name, entry.reaction, entry.cause, system.name, text, slots, rng)
+    return _failure(_pick(faults, situation), system, use, situation)
 
 
 def draw_notice(
     about: Subject, use: ToolUse, situation: Situation, old: str, new: str, parameter: str = ""
 ) -> Failure:
     """The error that retires `old` for `new`. Only a value has a `parameter`."""
+    slots = {"old": old, "new": new, "parameter": parameter}
 
     def notices(system: System) -> list[Notice]:
         return [notice for notice in system.notice if notice.about == about]
@@ -120,20 +119,18 @@ def draw_notice(
         lengths = {len(notice.results[0]) <= _SHORT for notice in notices(system)}
         return not lengths.isdisjoint({1: [True], 2: [True, False], 3: [False]}[situation.level])
 
-    is_free = about == "value" and not situation.context.test_wording
+    is_free = about != "parameter" and not situation.context.test_wording
     if is_free and situation.rng.random() < _SHARE_OF_PLAIN_NOTICES:
-        slots = {"old": old, "new": new, "parameter": parameter}
-        return _worded(_REJECTED, "rejected.value", use, situation, slots)._replace(reaction="")
+        return _worded(Notice(about=about, results=()), f"retired.{about}", use, situation, slots)
     system = _system(use.tool, situation, suits_level)
     # A client library or a proxy has no notices, and passes on those of the service behind it.
     built_in = notices(system) or notices(_new_system(use.tool, situation, notices))
-    entry = _pick(built_in, situation)
-    slots = tool_slots(use.tool, system.name) | {"old": old, "new": new, "parameter": parameter}
-    text = printed(entry, system, slots, situation)
-    return Failure(entry.name, "", None, system.name, text, slots, situation.rng)
+    return _failure(_pick(built_in, situation), system, use, situation, slots)
 
 
-def draw_rejection(mend: Mend, use: ToolUse, situation: Situation) -> Failure | None:
+def draw_rejection(
+    mend: Mend, use: ToolUse, situation: Situation, is_rule: bool = False
+) -> Failure | None:
     """The error that tells how to make `mend`. None if the user's own faults cannot tell it."""
     old, new = jsontext.scalar_text(mend.old), jsontext.scalar_text(mend.new)
     slots = {"parameter": mend.parameter, "old": old, "new": new}
@@ -146,10 +143,11 @@ def draw_rejection(mend: Mend, use: ToolUse, situation: Situation) -> Failure | 
         faults = [replace(fault, results=(*filter(tells, fault.results),)) for fault in own]
         faults = [fault for fault in faults if fault.results]
         return _own_failure(faults, use, situation, slots) if faults else None
-    has_own_lines = mend.kind in ("date", "choice", "limit", "missing", "path")
-    states_rule = has_own_lines or situation.rng.random() < _SHARE_OF_RULES[situation.level]
+    is_rule |= mend.kind in ("date", "mask", "choice", "limit", "missing", "path")
+    is_rule = is_rule or situation.rng.random() < _SHARE_OF_RULES[situation.level]
     slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
-    kind = mend.kind if states_rule else "value"
+    slots["mask"] = re.sub(r"\d", "X", new)
+    kind = mend.kind if is_rule else "value"
     return _worded(_REJECTED, f"rejected.{kind}", use, situation, slots)
 
 
@@ -161,11 +159,11 @@ def draw_stale(use: ToolUse, situation: Situation, is_text_gone: bool = False) -
     return _worded(_STALE, f"stale.{what}", use, situation)
 
 
-def draw_denial(use: ToolUse, situation: Situation, tools: tuple[Tool, ...] = ()) -> Failure:
-    """The error that forbids `use`. Where `tools` serve customers, the user approves no calls."""
+def draw_denial(use: ToolUse, situation: Situation, is_agreed: bool) -> Failure:
+    """The error that forbids `use`. A user who may have agreed to it does not then decline it."""
     if own := situation.context.own_faults("denied", use.tool):
         return _own_failure(own, use, situation)
-    may_be_asked = (not use.reads or works_locally(use.tool)) and not has_handoff(tools)
+    may_be_asked = works_locally(use.tool) or not (use.reads or is_agreed)
     is_user = may_be_asked and situation.rng.random() < 0.4
     failure = _worded(_DENIED, "denied.user" if is_user else "denied.policy", use, situation)
     return failure._replace(name=DECLINED) if is_user else failure
@@ -180,7 +178,7 @@ def _own_failure(
 
 
 def _worded(
-    fault: BuiltInFault,
+    fault: Entry,
     bank: str,
     use: ToolUse,
     situation: Situation,
@@ -188,14 +186,18 @@ def _worded(
 ) -> Failure:
     """`fault` with a line of `bank`, as the row's system would print it."""
     system, own = _system(use.tool, situation, bool), situation.own_envelope
-    filled = {**tool_slots(use.tool, system.name), **slots}
-    kept = {name: f"{{{name}}}" for name in (*filled, "hex")}
+    kept = {name: f"{{{name}}}" for name in (*tool_slots(use.tool, ""), *slots, "hex")}
     code = fault.name if situation.style.spacing and not own else None
     line = situation.line(bank, own.language if own else "en", code=code, **kept)
-    text = printed(replace(fault, results=(line,)), system, filled, situation)
-    return Failure(
-        fault.name, fault.reaction, fault.cause, system.name, text, filled, situation.rng
-    )
+    return _failure(replace(fault, results=(line,)), system, use, situation, slots)
+
+
+def _failure(
+    entry: Entry, system: System, use: ToolUse, situation: Situation, slots: Mapping[str, str] = {}
+) -> Failure:
+    filled, rng = {**tool_slots(use.tool, system.name), **slots}, situation.rng
+    text = printed(entry, system, filled, situation)
+    return Failure(entry.name, entry.reaction, entry.cause, system.name, text, filled, rng)
 
 
 def _unsuited(wanted: Wanted, use: ToolUse) -> tuple[Cause, ...]:
@@ -229,8 +231,9 @@ def _is_plausible(system: System, tool: Tool, situation: Situation) -> bool:
     own, style = situation.own_envelope, situation.style
     if system.language != (own.language if own else "en"):
         return False
-    if system.kind == "vendor" and purpose(tool).kind == "mental":
-        return False
+    if purpose(tool).kind == "mental" and system.language == "en":
+        # A calculator has no backend of its own. Of what stands round it, proxies have no notices.
+        return system.kind == "framework" and bool(system.notice)
     if system.kind == "database":
         return not word_set("tools", "stored").isdisjoint(purpose(tool).subject)
     return bool(own or style.spacing or not style.has_results or not system.speaks_json)

@@ -41,8 +41,7 @@ def printed(entry: Entry, system: System, slots: Mapping[str, str], situation: S
     elif is_caught:
         text = _wrapped(text, entry, _IN_JSON)
     is_value = isinstance(entry, Notice) and entry.about == "value"
-    is_value |= isinstance(entry, BuiltInFault) and entry.reaction == "fix"
-    for name in ("tool",) if is_value else ("tool", "old", "new"):
+    for name in ("tool",) if is_value or entry.reaction == "fix" else ("tool", "old", "new"):
         if is_plain_word(slots.get(name, "")):
             text = _in_backticks(text, name)
     parsed = jsontext.container(text)
@@ -50,7 +49,7 @@ def printed(entry: Entry, system: System, slots: Mapping[str, str], situation: S
 
 
 def _wrapped(message: str, entry: Entry, envelope: str) -> str:
-    status = entry.status or (400 if isinstance(entry, Notice) else _USUAL_STATUS[entry.reaction])
+    status = entry.status or _USUAL_STATUS[entry.reaction]
     codes = {"status": str(status), "code": entry.name, "CODE": entry.name.upper()}
     return fill(envelope, codes | {"message": message})
 

@@ -1,7 +1,7 @@
 """The built-in catalogue: what each real system prints (data/faults/README.md)."""
 
 from functools import cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
@@ -24,6 +24,8 @@ class Notice(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     results: tuple[str, ...]
     message: str | None = None
     status: int = 400
+    reaction: ClassVar[Literal[""]] = ""
+    cause: ClassVar[None] = None
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from perturb.transforms.editing.parameters import is_editable, replace_tool, wit
 from perturb.transforms.editing.recovering import Arguments, switch_arguments
 from perturb.transforms.editing.renaming import unspoken_parameters
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
+from perturb.transforms.language.forms import Mend
 from perturb.transforms.language.naming import new_parameter_name
 
 
@@ -33,7 +34,7 @@ class DeprecateParameter(BuiltInTransform, frozen=True):
         def rename(arguments: Arguments) -> Arguments:
             return {new if key == old else key: value for key, value in arguments.items()}
 
-        row, claims = switch_arguments(trajectory, use, "parameter", rename, situation, old, new)
+        row, claims = switch_arguments(trajectory, use, Mend("", old, new), rename, situation)
         row = replace_tool(row, with_alias(use.tool, old, new, situation))
         return self._label(row, claims)
 

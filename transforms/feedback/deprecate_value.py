@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.purpose import works_locally
-from perturb.schemas.analysis.references import documentation
+from perturb.schemas.analysis.references import documentation, occurs
 from perturb.schemas.caching import cached_on_object
 from perturb.schemas.model import Step, Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
@@ -19,12 +19,16 @@ from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.language.codes import Code, codes_in, codes_like, migration
 from perturb.transforms.language.forms import Mend, stricter_forms
 
+_SHARE_OF_RULES = 0.85
+# Any key can take many prefixes, and most are in upper case already.
+_WEIGHTS = {"prefix": 1, "lower": 4, "upper": 12}
+
 
 class DeprecateValue(BuiltInTransform, frozen=True):
     """The notice is short at level 1, and long at 3.
 
-    With probability `keys`, a row with no code has an id or a name respelt. No schema lists that
-    form, so only the notice tells it.
+    With probability `keys`, an id or a name is respelt in place of a code, if the row has one.
+    No schema lists that form, so only the error tells it, and mostly as a rule to apply.
     """
 
     name = "deprecate_value"
@@ -34,11 +38,15 @@ class DeprecateValue(BuiltInTransform, frozen=True):
     keys: Share = 0.0
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
+        if self.keys and situation.rng.random() < self.keys:
+            row = self._key(trajectory, situation)
+            if not isinstance(row, Skip):
+                return row
         retirable = partial(_retirable, trajectory)
         why_not = "no call holds a code that can change"
         use = pick_use_to_retry(trajectory, situation, retirable, why_not)
         if isinstance(use, Skip):
-            return self._key(trajectory, situation) if situation.rng.random() < self.keys else use
+            return use
         code = situation.rng.choice(retirable(use))
         moved = migration(code, use.tool, trajectory, situation.rng)
         if not moved:
@@ -50,8 +58,11 @@ class DeprecateValue(BuiltInTransform, frozen=True):
                 arguments = replace_value(arguments, keys, value, moved[value])
             return arguments
 
-        slots = {"parameter": code.keys[-1], "old": code.value, "new": moved[code.value]}
-        row, claims = switch_arguments(trajectory, use, "value", respell, situation, **slots)
+        # A value that the documentation shows needs a notice, which says that it has changed.
+        is_shown = code.is_enum or occurs(documentation(use.tool), code.value)
+        is_rule = not is_shown and moved[code.value] == code.value.upper()
+        mend = Mend(code.keys[-1], code.value, moved[code.value], "upper" if is_rule else "value")
+        row, claims = switch_arguments(trajectory, use, mend, respell, situation)
         row = replace_tool(row, with_enum_values(use.tool, code.kind, moved.values()))
         return self._label(row, replace(claims, respelt=moved))
 
@@ -60,10 +71,9 @@ class DeprecateValue(BuiltInTransform, frozen=True):
         use = pick_use_to_retry(row, situation, movable, "no call holds a key that can change")
         if isinstance(use, Skip):
             return use
-        mend = situation.rng.choice(movable(use))
-        slots = {"parameter": mend.parameter, "old": mend.old, "new": mend.new}
-        row, claims = switch_arguments(row, use, "value", mend.applied, situation, **slots)
-        return self._label(row, claims)
+        (mend,) = situation.rng.choices(movable(use), [_WEIGHTS[m.kind] for m in movable(use)])
+        told = mend if situation.rng.random() < _SHARE_OF_RULES else mend._replace(kind="value")
+        return self._label(*switch_arguments(row, use, told, mend.applied, situation))
 
 
 def _movable_keys(row: Trajectory, use: ToolUse) -> list[Mend]:
@@ -71,9 +81,12 @@ def _movable_keys(row: Trajectory, use: ToolUse) -> list[Mend]:
     others = [step.call for step in row.steps if step is not use.step]
     if not use.reads or any(call.name == use.tool.name for call in others):
         return []
+    mends = stricter_forms(use.tool, use.step.call)
+    if len({mend.parameter for mend in mends}) > 1:
+        return []  # a rule for one key would hold for the other too
     return [
         mend
-        for mend in stricter_forms(use.tool, use.step.call)
+        for mend in mends
         if not re.search(r"[\d'\"]|e\.g", documentation(use.tool))
         and not any(mend.old in jsontext.scalars(call.arguments) for call in others)
     ]

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.habits import habits, split_thought
+from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.analysis.references import refers_to
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, Trajectory
@@ -16,7 +17,7 @@ from perturb.transforms.editing.messages import edit_message, end_of_turn, fail_
 from perturb.transforms.editing.renaming import can_rename
 from perturb.transforms.editing.speech import Voice, marked, narrates, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
-from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
+from perturb.transforms.editing.toolbox import TwinRole, call_of_twin, can_have_twin
 from perturb.transforms.faults.drawing import draw_failure, draw_failure_from, draw_notice
 from perturb.transforms.faults.model import Wanted
 from perturb.transforms.language.naming import describes_itself
@@ -72,12 +73,14 @@ class SwitchToTwin(BuiltInTransform, frozen=True):
             return Skip("no name is free")
         other = row.tools_by_name[next(iter(twins))] if tried is use else use.tool
         row = self._switch(self._trouble(row, tried, other.name, situation), other, situation)
-        return with_near_miss(amended(row, Claims(twins=twins)), use.tool, situation)
+        row = amended(row, Claims(twins=twins))
+        # A notice names the tool to call, so there is nothing to choose between.
+        return row if self._role == "successor" else with_near_miss(row, use.tool, situation)
 
     def _switch(self, trouble: Trouble, other: Tool, situation: Situation) -> Trajectory:
         row, use, results, claims = trouble
         turn, error = use.step.turn, results[0] if claims.error else ""
-        voice = Voice(row, use.tool, use.step.call, turn, situation)
+        voice = Voice(row, use.tool, call_of_twin(use.step.call, use.tool, other), turn, situation)
         speech = voice.before_call(self._move, turn, error=error, replacement=marked(other.name))
         retry = fail_and_call_again(row, use.steps, results, speech, situation)
         row = move_calls(retry.trajectory, use.tool, other, retry.turn)
@@ -117,7 +120,9 @@ class ErrorFallback(SwitchToTwin, frozen=True):
     after_retries: Share = 0.0
 
     def _suits(self, row: Trajectory, use: ToolUse) -> bool:
-        return use.reads or narrates(row, use.step.turn) or _reply_to(row, use) is not None
+        if use.reads or purpose(use.tool).kind == "mental":
+            return use.reads  # nobody reports that a random number came from another service
+        return narrates(row, use.step.turn) or _reply_to(row, use) is not None
 
     def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
         if not use.reads and not narrates(row, use.step.turn) and (at := _reply_to(row, use)):

@@ -27,7 +27,7 @@ _MOST_TRIED = 24  # each try reads the whole row
 
 
 class RejectedArgument(BuiltInTransform, frozen=True):
-    """The error names the wanted value at level 1, and more often only states the rule at 2 and 3.
+    """The error names the wanted value at level 1, and states only the rule, if there is one, at 3.
 
     The first call copies the value as the user wrote it, or makes a choice that nothing ruled out.
     For that, the user may write it another way, and the schema may lose its example.
@@ -43,10 +43,11 @@ class RejectedArgument(BuiltInTransform, frozen=True):
             return uses
         options = [(use, mend) for use in uses for mend in _mends(trajectory, use)]
         situation.rng.shuffle(options)
+        options.sort(key=lambda option: self.level == 3 and option[1].kind == "value")
         options.sort(key=lambda option: not situation.context.own_faults("fix", option[0].tool))
         for use, mend in options[:_MOST_TRIED]:
             row = _made_fair(trajectory, use, mend)
-            if row and (error := draw_rejection(mend, use, situation)):
+            if row and (error := draw_rejection(mend, use, situation, self.level == 3)):
                 slots = {"parameter": marked(mend.parameter), "new": error.slots["new"]}
                 retry = call_again(row, use, [error.result()], "mend", situation, **slots)
                 claims = error.claims(fault="rejected", failed=retry.failed, tool=use.tool.name)

@@ -75,6 +75,12 @@ def _has_plain_name(tool: Tool, trajectory: Trajectory, visible: int) -> bool:
     about = purpose(tool)
     if name_words(tool.source_name)[-1] == about.verb != "search":
         return about.verb not in word_set("verbs", "also_nouns")
+    told = [*map(singular, name_words(tool.description))]
+    first, last = (
+        told.index(w) if w in told else None for w in (about.subject[0], about.subject[-1])
+    )
+    if first is not None and last is not None and last - first > len(about.subject):
+        return False  # `get_username_point_blank` gets "the username for a Point Blank ID"
     if not tool.description or not (unknown := _undescribed_subject(tool)):
         return True
     said = ""

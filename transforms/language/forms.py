@@ -12,7 +12,9 @@ from perturb.schemas.model import Tool, ToolCall
 from perturb.transforms.language.dates import date_pattern
 from perturb.transforms.language.phrases import is_quotable, phrase_table
 
-Kind = Literal["value", "upper", "lower", "prefix", "date", "choice", "limit", "missing", "path"]
+Kind = Literal[
+    "value", "upper", "lower", "prefix", "date", "mask", "choice", "limit", "missing", "path"
+]
 
 _KEY = re.compile(r"(?=.*\d)[#A-Za-z0-9][A-Za-z0-9_-]{2,30}|[A-Z]{3,5}|[\w.]+@[\w.]+", re.ASCII)
 _NAME = re.compile(r"[A-Z][a-z]{2,}(?: [A-Z][a-z]+){0,2}")
@@ -59,7 +61,7 @@ def looser_forms(tool: Tool, call: ToolCall) -> list[Mend]:
             is_path = re.fullmatch(r"(?:/[\w.-]+){2,}", value)
             forms = [(value.split("/", 2)[2], "path")] if is_path else []
         elif phone := _PHONE.fullmatch(value):
-            forms = [(phone.expand(form), "value") for form in (r"\1\2\3", r"(\1) \2-\3")]
+            forms = [(phone.expand(form), "mask") for form in (r"\1\2\3", r"(\1) \2-\3")]
         elif _is_key(tool, call, name):
             forms = _written_by_hand(value)
         found += [Mend(name, old, value, kind) for old, kind in forms]

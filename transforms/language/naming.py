@@ -3,7 +3,7 @@
 import re
 import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import filterfalse, islice
 from random import Random
 from typing import Literal
@@ -32,6 +32,7 @@ Scheme = Literal[
     "successor",
     "peer",
     "fallback",
+    "version",
 ]
 
 _TRIES = 5
@@ -70,25 +71,32 @@ class Namer:
         if verb not in words:  # a twin has a verb of its own
             verb = next(filter(self._context.lexicon.is_verb, words[:1]), verb)
         verb_at = words.index(verb) if verb in words else None
-        # A twin's `v2` or `backup` stays at the end of its name.
-        has_suffix = words[:-1] == name_words(tool.source_name)
-        stem, suffix = (words[:-1], words[-1:]) if has_suffix else (words, ())
         makers: dict[Scheme, Callable[[], Words]] = {
             "usual": lambda: self._reworded(self._usual(words, verb_at)),
             "verb": lambda: self._reworded(self._usual(words, verb_at, nouns=False)),
-            "convention": lambda: self._by_convention(stem, verb_at) + suffix,
-            "both": lambda: self._by_convention(self._usual(stem, verb_at), verb_at) + suffix,
+            "convention": lambda: self._by_convention(words, verb_at),
+            "both": lambda: self._by_convention(self._usual(words, verb_at), verb_at),
             "synonym": lambda: self._reworded(self._synonym(words, verb_at)),
             "filler": lambda: tuple(self._filler.replace(_NAME, " ".join(words)).split()),
             "noisy": lambda: self._noisy(words, "name.filler"),
             "opaque": lambda: self._opaque("name.opaque"),
-            "successor": lambda: self._from_bank("name.successor", words),
-            "peer": lambda: self._from_bank("name.peer", words),
-            "fallback": lambda: self._from_bank("name.fallback", words),
         }
         # With no known verb, a word may not be what it seems: `browser_type` types.
-        usable = [makers[scheme] for scheme in schemes if verb or scheme != "synonym"]
+        known = (scheme for scheme in schemes if verb or scheme != "synonym")
+        usable = [makers.get(scheme) or partial(self._routed, scheme, words) for scheme in known]
         return self._first_free(own, usable, self._tool_model, namespace.replace(".", "_"))
+
+    def route(self, role: str) -> str:
+        """What sets all of the row's twins apart, such as "v2" or "backup"."""
+        return self._route_line(role).replace(_NAME, "").strip()
+
+    def _route_line(self, role: str) -> str:
+        return self._context.wording.line(f"name.{role}", "en", self._for_all(role), name=_NAME)
+
+    def _routed(self, role: str, words: Words) -> Words:
+        line = self._route_line(role).lower().replace(_NAME, " ".join(words))
+        is_free = tuple(line.split()) not in self._taken
+        return tuple(line.split()) if is_free else self._from_bank(f"name.{role}", words)
 
     def as_migrated(self, tool: Tool) -> str | None:
         """The name that the user's faults file gives the tool, if the row does not have it yet."""
@@ -191,6 +199,8 @@ class Namer:
 
     def _by_convention(self, words: Words, verb_at: int | None) -> Words:
         """`orders_get` where the list is long enough to show that order, or else an affix."""
+        if self._affix and self._affix.startswith(_NAME) and any(t.origin for t in self._row.tools):
+            return words  # it would stack on a twin's suffix
         if self._affix:
             return tuple(self._affix.replace(_NAME, " ".join(words)).split())
         if verb_at != 0 or "and" in words or words[1:2] in _PARTICLES:
@@ -202,11 +212,11 @@ class Namer:
     @cached_property
     def _affix(self) -> str | None:
         """The line round `_NAME`, or None where the convention is an order of words."""
-        if len(self._row.tools) >= 4 and self._for_all("order").random() >= 0.5:
-            return None
-        names = ((name_words(t.name), name_words(t.source_name)) for t in self._row.tools)
-        has_prefix = any(new[1:] == old for new, old in names)  # a twin's, which one would stack on
-        return None if has_prefix and not self._filler.startswith(_NAME) else self._filler
+        tools = self._row.tools
+        # In a long name, the verb would be lost: `user_id_find_by_name_zip`.
+        is_short = (len(name_words(t.name)) <= 3 for t in tools if purpose(t).does_task)
+        shows_order = len(tools) >= 4 and all(is_short) and not any(t.origin for t in tools)
+        return None if shows_order and self._for_all("order").random() >= 0.5 else self._filler
 
     @cached_property
     def _filler(self) -> str:
@@ -253,7 +263,7 @@ class Namer:
 
     def _from_bank(self, bank: str, words: Words) -> Words:
         line = self._context.wording.line(bank, "en", self._rng, name=" ".join(words))
-        return tuple(line.split())
+        return tuple(line.lower().split())
 
 
 def _with_casing(names: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from perturb.schemas.analysis.names import plural
 from perturb.schemas.analysis.purpose import description_verb, purpose
 from perturb.schemas.model import Tool
 from perturb.transforms.language.phrases import opens_with_verb
-from perturb.transforms.language.wording import LANGUAGES, Wording
+from perturb.transforms.language.wording import LANGUAGES, Wording, join_sentences
 
 _SENTENCE_END = re.compile(r"((?<=[a-z)'\"][.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|\s*\n\s*|(?<=[。！？]))")
 _QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|(?<!\w)'[^']*'|“[^”]*”""")
@@ -41,18 +41,32 @@ def paraphrased(text: str, rng: Random) -> str:
     return "".join(pieces)
 
 
-def reworded_description(tool: Tool, wording: Wording, rng: Random) -> str:
+def reworded_description(
+    tool: Tool, wording: Wording, rng: Random, may_reframe: bool = True
+) -> str:
     """Another description, or the tool's own if none is safe."""
     language, own = language_of(tool.description), tool.description.strip()
     about = purpose(Tool(tool.source_name, tool.description))
     for _ in range(_TRIES if language in LANGUAGES and own else 0):
         text = paraphrased(own, rng)
-        if text == own or rng.random() < 0.4:
+        if may_reframe and (text == own or rng.random() < 0.4):
             text = _reframed(text, language, wording, rng)
         # What a tool does is read from its description too, and must read the same.
         if text != own and purpose(Tool(tool.source_name, text)) == about:
             return text
     return tool.description
+
+
+def with_route(description: str, route: str, wording: Wording, rng: Random) -> str:
+    """A twin's description, whose first paragraph ends by saying how it differs."""
+    language, (first, gap, rest) = language_of(description), description.strip().partition("\n\n")
+    if language not in LANGUAGES or not first:
+        return description
+    is_term = language == "en" or not route.isalpha() or not route.islower()  # "v2", "REST"
+    note = wording.line("doc.route", language, rng, route=route if is_term else None)
+    if "\n" in first or (rest and closed(first, language) != first):  # a list, or a broken line
+        return f"{description.rstrip()}\n\n{note}"
+    return join_sentences([closed(first, language), note], language) + gap + rest
 
 
 def closed(text: str, language: str) -> str:

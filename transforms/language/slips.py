@@ -26,17 +26,6 @@ def slip(word: str, rng: Random) -> str:
     return head + rng.choice([typed for typed in options if typed != letter + following]) + tail
 
 
-def other_digits(text: str, rng: Random) -> str | None:
-    """`text` with one of its last digits changed, or None if it has none."""
-    places = [match.start() for match in re.finditer(r"\d", text)][-4:]
-    if not places:
-        return None
-    at = rng.choice(places)
-    lowest = 0 if text[at - 1 : at].isdigit() else 1
-    digit = rng.choice([str(d) for d in range(lowest, 10) if str(d) != text[at]])
-    return text[:at] + digit + text[at + 1 :]
-
-
 def mistaken(text: str, rng: Random, changes: int = 1) -> str:
     """`text` with some of its digits changed, or else some letters after the first."""
     digits = [at for at, character in enumerate(text) if character in string.digits]
@@ -68,8 +57,8 @@ def _draw(mention: Mention, language: str, rng: Random) -> str | None:
         return _nearby_number(surface, rng)
     if mention.kind in ("id", "email") or (surface.isascii() and " " not in surface):
         is_measure = ":" in surface or mention.kind in ("date", "time")  # 10:00 could become 70:00
-        if not is_measure and (changed := other_digits(surface, rng)):
-            return changed
+        if not is_measure and re.search("[0-9]", surface):
+            return mistaken(surface, rng)
     options = phrase_table("decoys", language).get(mention.kind, [])
     if mention.kind in ("place", "currency") and (mention.kind == "currency") != _is_code(value):
         options = []  # an airport code is no city, and "euros" no code

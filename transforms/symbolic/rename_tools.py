@@ -27,7 +27,7 @@ class RenameTools(BuiltInTransform, frozen=True):
     """Level 1 uses an API team's synonyms, 2 a new naming convention, and 3 both.
 
     With `style="paper"`, level 1 uses any synonym, 2 fillers and typos, and 3 opaque codes.
-    Beside a twin, only an affix or opaque codes are used. `under_policy` is the chance of
+    Beside a twin, only a convention or opaque codes are used. `under_policy` is the chance of
     renaming a row whose system prompt is a whole policy.
     """
 
@@ -45,14 +45,16 @@ class RenameTools(BuiltInTransform, frozen=True):
         if is_rare and situation.rng.random() >= self.under_policy:
             return Skip("such names are kept rare beside a written policy")
         # Uncalled tools change too: otherwise the odd name would point at the tool to call.
-        tools = [tool for tool in trajectory.tools if not situation.context.is_protected(tool)]
-        tools = [tool for tool in tools if can_rename(trajectory, tool)]
+        listed = [tool for tool in trajectory.tools if not situation.context.is_protected(tool)]
+        tools = [tool for tool in listed if can_rename(trajectory, tool)]
         rounds: list[tuple[Scheme, ...]] = [(scheme,) for scheme in _NATURAL[self.level]]
         rounds = [_PAPER[self.level]] if self.style == "paper" else rounds
         # A twin's name may be a synonym already, and a synonym of that drifts from the meaning.
         has_twins = any(label.claims.twins for label in trajectory.perturbations)
         if has_twins and (self.style, self.level) != ("paper", 3):
-            rounds = [("filler",)]
+            rounds = [("convention",)]
+        if len(tools) < len(listed):  # a convention with exceptions is the last resort
+            rounds.sort(key=lambda schemes: schemes != ("usual",))
         for schemes in rounds:
             namer, names = Namer(trajectory, situation), {}
             for tool in tools:

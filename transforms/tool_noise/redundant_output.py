@@ -35,9 +35,11 @@ class RedundantOutput(BuiltInTransform, frozen=True):
             return Skip("the row's service has its noise already")
         if any(works_locally(tool) == "shell" for tool in trajectory.tools):
             return Skip("a workspace prints no service's logs")
-        steps = results_of_one_tool(trajectory, bool, situation)
+        steps = results_of_one_tool(trajectory, jsontext.container, situation)
+        if not steps and self.level == 3:  # only a log can stand beside plain text
+            steps = results_of_one_tool(trajectory, bool, situation)
         if not steps:
-            return Skip("no call has a result")
+            return Skip("no result has a place for noise")
         tool = trajectory.tools_by_name[steps[0].call.name]
         buried = set_results(trajectory, steps, bury(steps, tool, situation))
         return self._label(buried, Claims(reshaped=[tool.name]), steps[0].answer)

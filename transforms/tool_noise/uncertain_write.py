@@ -72,7 +72,8 @@ class UncertainWrite(BuiltInTransform, frozen=True):
                 running = in_flight(check.if_not_run, situation)
                 shown = {"check_write": running, "check_again": after}
             if use.step.answer is None:
-                ending = voice.to_user(voice.line("say.write_ran"), "answer", "write_ran")
+                said = voice.line("say.write_ran", **_new_status(check.if_not_run, after))
+                ending = voice.to_user(said, "answer", "write_ran")
                 row = cut_tail(row, turn + 2, [ending])
         else:
             repeat = voice.before_call("repeat_write", turn)
@@ -97,6 +98,11 @@ def in_flight(record: str, situation: Situation) -> str:
     """The JSON object `record`, marked as having a change that is still being made."""
     mark = jsontext.loads(situation.tool_line("output.in_flight"))
     return situation.style.dumps(jsontext.loads(record) | mark, record)
+
+
+def _new_status(before: str, after: str) -> dict[str, str]:
+    old, new = (jsontext.loads(record).get("status") for record in (before, after))
+    return {"status": new} if isinstance(new, str) and new != old else {}
 
 
 def _as_it_would_be(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from perturb.pipeline.cli.scores import say_comparison, say_scores
 from perturb.pipeline.evaluate.display import comparison_chart
 from perturb.pipeline.evaluate.metrics import score
+from perturb.pipeline.evaluate.run import _scores
 from perturb.pipeline.live.evaluation import Evaluation, Scores
 from perturb.pipeline.live.verdict import Verdict
 
@@ -100,3 +101,10 @@ def test_empty_results_can_be_shown(capsys):
     say_comparison({"a": empty})
     assert lines_of(capsys)[-1] == "condition a"
     assert "a" in ElementTree.fromstring(comparison_chart({"a": empty})).itertext()
+
+
+def test_a_transform_whose_name_starts_with_clean_is_no_clean_run():
+    won, lost = [Verdict(success=True)], [Verdict(success=False)]
+    verdicts = {"clean": {"a": won, "b": lost}, "cleanup": {"a": lost, "b": won}}
+    conditions, _ = _scores(verdicts, {"clean": None, "cleanup": "cleanup"})
+    assert conditions["cleanup"].success_if_clean == 0

@@ -66,10 +66,10 @@ def test_the_filters(visit, report):
     page.select_option("#transform", "fatal_error")
     assert len(fatal := carry(page, "fatal_error")) >= 3 and all(fatal)
     assert page.inner_text("#count").startswith(f"{len(fatal)} of") and page.is_hidden("#more")
-    page.select_option("#outcome", "clarified")
+    page.select_option("#outcome", "recovered")
     assert not shown(page, ".id") and page.is_visible("#nothing")
     page.select_option("#transform", "")
-    assert set(shown(page, ".outcome")) == {"clarified"}
+    assert set(shown(page, ".outcome")) == {"recovered"}
     wanted = shown(page, ".id")[-1]
     page.fill("#search", wanted.upper())
     assert shown(page, ".id") == [wanted]

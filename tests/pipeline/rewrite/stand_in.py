@@ -1,6 +1,7 @@
 """An OpenAI-compatible server on loopback, whose answers a test decides."""
 
 import json
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -70,6 +71,11 @@ class StandIn(ThreadingHTTPServer):
         """Give these answers in turn, and the last from then on."""
         left = list(answers)
         self.answer = lambda seen: left.pop(0) if len(left) > 1 else left[0]
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A build that fails hangs up on its other requests, perhaps in the middle of one."""
+        if not isinstance(sys.exception(), ConnectionError | json.JSONDecodeError):
+            super().handle_error(request, client_address)
 
     def stop(self) -> None:
         self.closing.set()
