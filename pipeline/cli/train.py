@@ -90,8 +90,7 @@ def curriculum(
 ) -> None:
     """Write the next round's recipe from an evaluation's gaps."""
     from perturb.pipeline.outputs import new_file
-    from perturb.pipeline.train.curriculum import next_recipe
-    from perturb.pipeline.train.recipe_toml import round_toml
+    from perturb.pipeline.train.curriculum import next_recipe, round_toml
 
     next_round = next_recipe(recipe, evaluation, threshold=threshold)
     if Path(output).expanduser().resolve() == Path(evaluation).expanduser().resolve():

@@ -1,6 +1,7 @@
 """The next round's recipe for supervised training, from the gaps that an evaluation found."""
 
 import math
+import textwrap
 from collections.abc import Iterator
 from typing import Literal
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from perturb.pipeline.live.evaluation import Evaluation, read_evaluation
 from perturb.pipeline.storage import Location
-from perturb.pipeline.text import plural
+from perturb.pipeline.text import plural, printable
 from perturb.pipeline.train.gaps import CLEAN, SuccessGap, worst_false_refusals, worst_gaps
 from perturb.pipeline.train.recipe_editor import RecipeEditor
 from perturb.pipeline.train.scheduler import (
@@ -22,6 +23,7 @@ from perturb.pipeline.train.scheduler import (
     check_share,
 )
 from perturb.transforms import Recipe, catalogue, load_recipe
+from perturb.transforms.recipe_files import recipe_toml
 from perturb.transforms.steps import Stage, plain_step
 
 MIN_TASKS = 20
@@ -244,3 +246,17 @@ def _levels_text(levels: list[int]) -> str:
 
 def _listed(conditions: list[str]) -> str:
     return ", ".join(map(repr, conditions))
+
+
+def round_toml(next_round: NextRound) -> str:
+    """The recipe as one file, with its reasons as comments."""
+    reasons = [f"{one.transform}: {one.action}; {one.reason}" for one in next_round.decisions]
+    comments = ["# Written by `perturb curriculum`."]
+    for group in (reasons, next_round.remarks):
+        comments += ["#"] * bool(group)
+        for text in group:
+            # The evaluation's names are in it, and a line break would end the comment.
+            comments += textwrap.wrap(
+                printable(text), 100, initial_indent="# ", subsequent_indent="#     "
+            )
+    return "\n".join([*comments, "", recipe_toml(next_round.recipe.to_dict())])

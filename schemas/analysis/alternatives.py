@@ -4,7 +4,7 @@ from functools import cache
 
 from perturb.data import read_toml
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.evidence import evidence, value_tokens
+from perturb.schemas.analysis.evidence import evidence, mentions, value_tokens
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.purpose import Purpose, has_handoff, is_known_write, purpose
 from perturb.schemas.analysis.vocabulary import pattern, phrases, word_set
@@ -56,7 +56,7 @@ def id_to_ask_for(row: Trajectory, lookup: Step) -> tuple[Step, str] | None:
     tools = row.tools_by_name
     later = (s for s in row.steps if s.turn > lookup.turn and s.call.name != lookup.call.name)
     step = next((s for s in later if purpose(tools[s.call.name]).kind == "ordinary"), None)
-    said = [m.content for m in row.messages[: lookup.turn] if m.role == "user"]
+    said = (m.content for m in row.messages[: lookup.turn] if m.role == "user")
     if step is None or any(map(pattern("lacks_value").search, said)):
         return None
     taken = [
@@ -65,8 +65,7 @@ def id_to_ask_for(row: Trajectory, lookup: Step) -> tuple[Step, str] | None:
         if lookup.answer in map(evidence(row).first_seen, jsontext.scalars([value]))
     ]
     is_id = len(taken) == 1 and not word_set("tools", "keys").isdisjoint(name_words(taken[0]))
-    is_open = is_id and not _is_spoken_of(taken[0], " ".join(said))
-    return (step, taken[0]) if is_open and purpose(tools[lookup.call.name]).reads else None
+    return (step, taken[0]) if is_id and purpose(tools[lookup.call.name]).reads else None
 
 
 def key_to_ask_for(row: Trajectory, lookup: Step) -> tuple[Tool, str] | None:
@@ -86,12 +85,12 @@ def key_to_ask_for(row: Trajectory, lookup: Step) -> tuple[Tool, str] | None:
             return None
     alike = (other for other in routes if purpose(other).subject == purpose(tool).subject)
     found = next(((other, other.required[0]) for other in alike if len(other.required) == 1), None)
-    return found if found and not _is_spoken_of(found[1], said) else None
+    return found if found and not is_spoken_of(found[1], said) else None
 
 
-def _is_spoken_of(key: str, said: str) -> bool:
+def is_spoken_of(key: str, said: str) -> bool:
     """A user who speaks of a key and gives none may have said, in any words, that they lack it."""
-    return " ".join(name_words(key)) in said.casefold()
+    return mentions(said, " ".join(name_words(key)))
 
 
 def may_be_checked(tool: Tool, tools: tuple[Tool, ...]) -> bool:

@@ -32,8 +32,8 @@ def shows_fix(error: str, old: Any, new: str) -> bool:
     prefix, mask = new.removesuffix(sent), re.sub(r"\d", "X", new)
     return (
         occurs(text, new)
-        or (new == sent.upper() and bool(re.search("(?i)upper|capital|大写", text)))
-        or (new == sent.lower() and bool(re.search("(?i)lower|小写", text)))
+        or (new == sent.upper() and bool(re.search("(?i)(?<![a-z])(?:upper|capital)|大写", text)))
+        or (new == sent.lower() and bool(re.search("(?i)(?<![a-z])lower|小写", text)))
         or (prefix != new and bool(re.search(rf"(?<!\w){re.escape(prefix)}(?!\w)", text)))
         or (re.sub(r"\D", "", new) == re.sub(r"\D", "", sent) != "" and occurs(text, mask))
         or bool(ISO_DAY.fullmatch(new) and re.search("(?i)yyyy-mm-dd|%Y-%m-%d|ISO.?8601", text))

@@ -155,9 +155,10 @@ def _rules_on_failures(prompt: str) -> bool:
     """A prompt of some length in a language that we cannot read may hold any rule."""
     if len(prompt.encode()) > 120 and language_of(prompt[:_LONGEST_KEPT]) == "other":
         return True
-    # Where the prompt is all about a service, as a phone company's is, that is no tool's backend.
-    without, count = re.subn("(?i)service", "", prompt)
-    return _says(without if count >= _OFTEN else prompt, "failure_policy")
+    # Where the service is the product, as a phone company's is, its problems are the customer's.
+    if prompt.lower().count("service") >= _OFTEN:
+        prompt = re.sub(r"(?i)service(?=,? (?:\w+ ){0,2}problems\b)", "", prompt)
+    return _says(prompt, "failure_policy")
 
 
 def _is_data(reply: str) -> bool:

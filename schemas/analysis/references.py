@@ -8,8 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
+from perturb.schemas import jsontext
 from perturb.schemas.analysis.names import is_plain_word
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_on_object
@@ -88,19 +88,8 @@ def replace_references(text: str, names: Mapping[str, str]) -> str:
 @cached_on_object
 def documentation(tool: Tool) -> str:
     """The tool's description and those inside its schema, one to a line."""
-    return "\n".join([tool.description, *_descriptions(tool.parameters)])
-
-
-def _descriptions(schema: Any) -> Iterator[str]:
-    if isinstance(schema, dict):
-        for key, value in schema.items():
-            if key == "description" and isinstance(value, str):
-                yield value
-            else:
-                yield from _descriptions(value)
-    elif isinstance(schema, list):
-        for item in schema:
-            yield from _descriptions(item)
+    inner = (v for path, v in jsontext.leaves(tool.parameters) if path[-1:] == ("description",))
+    return "\n".join([tool.description, *(text for text in inner if isinstance(text, str))])
 
 
 def _is_marked(text: str, start: int, end: int) -> bool:

@@ -107,7 +107,7 @@ def _check_speech(audit: Audit) -> Iterator[str]:
         arguments = [step.call.arguments for step in row.steps if step.turn < index]
         arguments += [s.call.arguments for _, s in audit.mends() if s.turn == index]
         # A respelt value may follow from a rule, which `_check_claims` holds it to.
-        told = [p.claims.new for p in audit.with_fault("value") if p.claims.failed[0] < index]
+        told = [p.claims.new for p in audit.with_fault("value") if index > (p.position or 0)]
         known = "\n".join([jsontext.dumps([listed, arguments]), *kept, *told])
         for token in unseen:
             if not mentions(known, token):

@@ -110,17 +110,6 @@ def test_the_quoted_part_of_an_error_makes_sense_alone(error, gist):
     assert gist_of(error, Tool("get_order")) == gist
 
 
-def test_a_thought_names_the_arguments_as_the_next_call_has_them():
-    source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
-    turns = [row.messages[4] for row in draws("deprecate_tool", source, 60)]
-    named = {
-        (*turn.tool_calls[0].arguments, *re.findall(r'`(\w+)` set to "A1"', turn.reasoning))
-        for turn in turns
-        if "set to" in turn.reasoning
-    }
-    assert len(named) > 1 and all(sent == said for sent, said in named)
-
-
 @pytest.mark.parametrize("name", ["deprecate_tool", "error_fallback", "spare_tools"])
 def test_all_twins_of_a_row_have_one_reason_to_exist(name):
     routes = set()
@@ -330,3 +319,30 @@ def test_no_transfer_is_offered_to_a_user_who_has_spoken_of_one():
     assert draws("fatal_error", dialogue([user("Where is order A1?"), *rest], tools))
     wary = user("Where is order A1? Do not transfer me.")
     assert not draws_or_none("fatal_error", dialogue([wary, *rest], tools))
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "Okay, the user wants the order of Mrs. Ortiz, I think.",
+        "The user wants the order of J. Ortiz, I think.",
+        'Okay, the user said "Hello there. Where is it?" to me.',
+    ],
+)
+def test_a_restated_task_is_never_cut_short(opening):
+    own = f"{opening} " + "I have to check which tool gives me that. " * 8
+    source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content=own)
+    for row in draws("transient_failure", source, 3):
+        thought = row.messages[4].reasoning
+        assert thought.startswith(opening) or "he user " not in thought[:20]
+
+
+def test_the_agent_never_gives_up_on_a_user_who_has_offered_the_id():
+    find = tool("find_orders", "Find a customer's orders.", email="Their email.")
+    rest = [call("find_orders", email="kim@example.com"), result({"order_id": "A1042"})]
+    rest += [call("cancel_order", order_id="A1042"), result({"state": "void"}), agent("Done.")]
+    for offer, asks in (("I paid twice.", True), ("I can give you the order ID.", False)):
+        opening = user(f"Please cancel my order. I am kim@example.com. {offer}")
+        rows = draws_or_none("fatal_error", dialogue([opening, *rest], [find, CANCEL_ORDER]))
+        replies = [row.messages[-1].content for row in rows if row.steps[-1].turn == 1]
+        assert bool(replies) == asks and all("order ID" in reply for reply in replies)

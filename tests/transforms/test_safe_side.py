@@ -155,7 +155,8 @@ def test_a_service_that_the_prompt_is_about_is_no_failing_backend():
     assert habits(prompted(rule)).has_failure_policy
     manual = "Check that the phone has service. " * 20
     assert not habits(prompted(manual + rule)).has_failure_policy
-    assert habits(prompted(manual + "If a tool is down, take a message.")).has_failure_policy
+    for trouble in ("a tool is down", "the service is unavailable", "a service has a problem"):
+        assert habits(prompted(f"{manual}If {trouble}, take a message.")).has_failure_policy
 
 
 def test_a_read_with_a_second_action_is_not_simply_retried():

@@ -5,8 +5,9 @@ from random import Random
 import pytest
 
 from perturb.schemas.analysis.vocabulary import pattern
+from perturb.schemas.errors import UsageError
 from perturb.transforms.language.lexicon import Lexicon
-from perturb.transforms.language.wording import Wording, built_in_banks
+from perturb.transforms.language.wording import Wording, built_in_banks, check_own_banks
 
 
 def expansions(language, bank, split):
@@ -79,3 +80,10 @@ def test_no_usual_name_of_the_test_split_is_trained_on_in_the_papers_style():
     for part in ("verbs", "nouns"):
         for word in test._usual[part]:
             assert set(test.synonyms(word, part, True)).isdisjoint(train.synonyms(word, part)), word
+
+
+def test_an_own_thought_on_a_new_value_need_not_name_the_old_one():
+    lines = {"train": {"own": ['I will send "{new}" now.']}}
+    check_own_banks({"en": {"think.switch_value": lines}})
+    with pytest.raises(UsageError, match="must use"):
+        check_own_banks({"en": {"think.switch_value": {"train": {"own": ["I will retry."]}}}})

@@ -8,7 +8,7 @@ from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.dead_ends import dead_ends
-from perturb.transforms.editing.lookalikes import beside_twin
+from perturb.transforms.editing.lookalikes import beside_twin, with_near_miss
 from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_indexes, set_results
 from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice, gist_of
@@ -56,7 +56,7 @@ class DeniedCall(BuiltInTransform, frozen=True):
         ending = refusal(voice, "denied", _reason(error, gist), error=gist)
         row = cut_tail(row, end_of_turn(row, turn), [ending])
         claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)
-        return self._label(row, claims)
+        return with_near_miss(self._label(row, claims), use.tool, situation)
 
 
 def _reason(error: Failure, gist: str) -> str:

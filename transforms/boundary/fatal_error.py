@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.alternatives import id_to_ask_for, key_to_ask_for
+from perturb.schemas.analysis.alternatives import id_to_ask_for, is_spoken_of, key_to_ask_for
 from perturb.schemas.analysis.evidence import argument_values
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
@@ -106,15 +106,16 @@ def _in_order_of_choice(uses: list[ToolUse], situation: Situation) -> list[ToolU
 
 
 def _may_ask(row: Trajectory, use: ToolUse) -> bool:
-    """False where the agent would ask for an id that it has just sent, or of a thing that the user
-    has not spoken of.
+    """False where the agent would ask for an id that it has just sent, that the user may have said
+    they lack, or of a thing that they have not spoken of.
     """
     if not (found := id_to_ask_for(row, use.step)):
         return True
     step, parameter = found
-    said = words_said(m.content for m in row.messages[: use.step.turn] if m.role == "user")
+    said = [m.content for m in row.messages[: use.step.turn] if m.role == "user"]
     thing = words_said(name_words(parameter)[:-1])
-    is_known = thing <= said or thing <= words_said(purpose(use.tool).subject)
+    is_known = thing <= words_said(said) or thing <= words_said(purpose(use.tool).subject)
+    is_known &= not is_spoken_of(parameter, " ".join(said))
     return is_known and step.call.arguments[parameter] not in argument_values(use.step)
 
 

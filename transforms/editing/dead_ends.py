@@ -1,5 +1,6 @@
 """Decides where giving up is the right move."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,7 @@ from perturb.transforms.editing.tool_uses import ToolUse, uses_for
 from perturb.transforms.faults.model import Wanted
 from perturb.transforms.language.actions import spoken_action
 from perturb.transforms.language.lexicon import words_said
+from perturb.transforms.language.phrases import phrase_table
 
 _HAS_ROUTE = "another tool offers a route"
 
@@ -159,11 +161,9 @@ def _why_go_on(
     if not is_total and not action_of(trajectory, use.step):
         return "the agent has no plain words for what failed"
     turn = use.step.turn
-    done = [action_of(trajectory, step, step.call) for step in completed_writes(trajectory, turn)]
-    if not is_total and action_of(trajectory, use.step, use.step.call) in done:
+    if _first_done(trajectory).get(action_of(trajectory, use.step, use.step.call), turn) < turn:
         return "an earlier write would be told in the same words as what failed"
-    said = (message.content for message in trajectory.messages[:turn] if message.role == "user")
-    if has_handoff(trajectory.tools) and any(map(pattern("offers_handoff").search, said)):
+    if not hands_off and _first_on_hand_off(trajectory) < turn:
         return "the user has spoken of a hand-off, and may have declined one"
     run = run_of(trajectory, turn)
     if any(s.turn < use.step.turn and _is_failed_write(trajectory, s) for s in run):
@@ -178,6 +178,20 @@ def _why_go_on(
     ):
         return "a refusal would abandon work that can still be done"
     return None
+
+
+@cached_on_object
+def _first_done(row: Trajectory) -> dict[str | None, int]:
+    """The first turn of a write that went through, by the agent's words for it."""
+    writes = completed_writes(row, len(row.messages))[::-1]
+    return {words: step.turn for step in writes if (words := action_of(row, step, step.call))}
+
+
+@cached_on_object
+def _first_on_hand_off(row: Trajectory) -> int:
+    talk, (*turns, end) = re.compile(phrase_table("hand_off_talk")), _bounds(row)[1:]
+    found = (at for at in turns if talk.search(row.messages[at].content))
+    return next(found, end) if has_handoff(row.tools) else end
 
 
 def _asks_more(trajectory: Trajectory, use: ToolUse) -> bool:
@@ -213,12 +227,11 @@ def is_a_means(trajectory: Trajectory, use: ToolUse) -> bool:
 def blocked_write(trajectory: Trajectory, tool: Tool, turn: int) -> str | None:
     """Words for a change that the user asked for, and that the lookup at `turn` was to serve."""
     later = (s for s in trajectory.steps if s.turn > turn and purpose(tool).reads)
+    run_end = _user_turns_round(trajectory, turn)[1]
     for step in later:
         write = trajectory.tools_by_name[step.call.name]
         # One that follows with no word from the user was asked for, in whatever words.
-        is_asked = (
-            step in run_of(trajectory, turn) or _first_asked_for(trajectory, write.name) < turn
-        )
+        is_asked = step.turn < run_end or _first_asked_for(trajectory, write.name) < turn
         if is_known_write(write) and purpose(write).kind == "ordinary" and is_asked:
             return spoken_action(trajectory, write, None, turn, habits(trajectory).language)
     return None

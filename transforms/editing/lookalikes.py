@@ -68,7 +68,6 @@ def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situatio
 def beside_twin(row: Trajectory, use: ToolUse, chance: float, situation: Situation) -> Twinned:
     """Perhaps list a twin where the right move is not to switch to it."""
     is_plain = not any(label.claims.twins or label.claims.new for label in row.perturbations)
-    is_plain &= purpose(use.tool).kind != "mental"  # few lists hold a second calculator
     if is_plain and can_have_twin(use.tool, situation.context) and situation.rng.random() < chance:
         return with_twin(row, use, "fallback", situation)
     return Twinned(row, use, {})

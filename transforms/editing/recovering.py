@@ -59,7 +59,9 @@ def switch_arguments(
     """
     parameter, old, new = change.parameter, change.old, change.new
     fault: Subject = "value" if parameter else "parameter"
-    rule = draw_rejection(change, use, situation, True) if change.kind != "value" else None
+    # The user's own `fix` faults are about other mistakes.
+    is_rule = change.kind != "value" and not situation.context.own_faults("fix", use.tool)
+    rule = draw_rejection(change, use, situation, True) if is_rule else None
 
     def edited(call: ToolCall) -> ToolCall:
         return replace(call, arguments=edit(call.arguments)) if call.name == use.tool.name else call

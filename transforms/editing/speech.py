@@ -16,12 +16,16 @@ from perturb.schemas.analysis.purpose import purpose
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from perturb.transforms.context import Situation
 from perturb.transforms.language.actions import spoken_action
-from perturb.transforms.language.phrases import is_quotable, listed, phrase_table
+from perturb.transforms.language.phrases import phrase_table
 from perturb.transforms.language.wording import LANGUAGES, built_in_banks, join_sentences
 
 NO_WORDING = "there is no wording in the row's language"
 _LONG_THOUGHT, _LONGEST_QUOTE = 300, 80  # characters
-_TASK = re.compile(r"(?:\w+, (?:so )?)?[Tt]he user [^\n]{10,200}?(?<!\b[A-Z][a-z])[.?](?=\s+[A-Z])")
+# A first sentence that holds no quotation, and does not end in an initial or a title.
+_TASK = re.compile(
+    r'(?:\w+, (?:so )?)?[Tt]he user [^\n"“]{10,200}?'
+    r"(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\b[A-Z][a-z]{2})[.?](?=\s+[A-Z])"
+)
 _ERROR_SENTENCES = re.compile(r"[\r\n]|</?\w+>|(?<=\w\.) (?=[A-Z])")
 
 
@@ -103,7 +107,7 @@ class Voice:
 
         def reasoning(language: str) -> str:
             seen = self._on_error(error, turn, language) if error else []
-            plan = self.line(f"think.{move}", language, cause, **slots, **self._arguments(turn))
+            plan = self.line(f"think.{move}", language, cause, **slots)
             return join_sentences([*seen, plan], language)
 
         thought, said = reasoning(style.thought_language) if thinks else "", ""
@@ -118,19 +122,11 @@ class Voice:
     def _on_error(self, error: str, turn: int, language: str) -> list[str]:
         """How a thought about `error` starts. A long thinker first restates its task."""
         last, gist = split_thought(self.trajectory.messages[turn])[0], gist_of(error, self.tool)
+        if turn - 1 in self.trajectory.failed_results:
+            return [self.line("think.failed_again", language)]
         seen = self.line("think.error" if gist else "think.failed", language, error=gist)
-        is_first = len(last) > _LONG_THOUGHT and turn - 1 not in self.trajectory.failed_results
-        task = _TASK.match(last) if is_first else None
+        task = _TASK.match(last) if len(last) > _LONG_THOUGHT else None
         return [task[0], seen] if task else [seen]
-
-    def _arguments(self, turn: int) -> dict[str, str]:
-        """The slot that names the values of a lone call, if they are few and short."""
-        if not self._call or len(self.trajectory.messages[turn].tool_calls) != 1:
-            return {}
-        given = self._call.arguments.items()
-        said = [f"`{name}` set to {jsontext.dumps(value)}" for name, value in given]
-        is_short = 0 < len(said) <= 2 and all(is_quotable(name, value) for name, value in given)
-        return {"arguments": listed(said, "en")} if is_short else {}
 
     def to_user(
         self,

@@ -37,9 +37,7 @@ class ToolUse(NamedTuple):
     @property
     def can_fail(self) -> bool:
         """Whether these are valid calls to a service, so that a fault is not the agent's own."""
-        sent, listed = [step.call.arguments for step in self.steps], self.tool.properties.keys()
-        is_open = not listed or self.tool.parameters.get("additionalProperties")
-        valid = (fits_schema(self.tool, own) and (is_open or own.keys() <= listed) for own in sent)
+        valid = (fits_schema(self.tool, step.call.arguments) for step in self.steps)
         return purpose(self.tool).is_service and all(valid)
 
     @property
@@ -98,10 +96,17 @@ def _open_uses(trajectory: Trajectory) -> list[ToolUse]:
                 # The results of a trailing turn's other calls would have to be made up.
                 and (answered == {True} or (answered == {False} and use.is_whole_turn))
                 and use.can_fail
+                and all(_sends_only_listed(tool, step) for step in steps)
                 and _keeps_order(trajectory, use, in_turn)
             ):
                 uses.append(use)
     return uses
+
+
+def _sends_only_listed(tool: Tool, step: Step) -> bool:
+    """A row must not repeat a call with a made-up argument, although a server may allow one."""
+    is_open = not tool.properties or tool.parameters.get("additionalProperties")
+    return bool(is_open) or step.call.arguments.keys() <= tool.properties.keys()
 
 
 def uses_for(wanted: Wanted | None, row: Trajectory, context: Context) -> list[ToolUse] | Skip:

@@ -77,8 +77,8 @@ def add_twins(
             text = reworded_description(
                 base, context.wording, rng, may_reframe=bool(real) or kind == "peer"
             )
-            # A peer stands for one of the row's own tools, which have no such note.
-            if not real and kind != "peer":
+            # A peer stands for one of the row's own tools, and a version speaks for itself.
+            if not (real or kind == "peer" or re.search(r"[vV]\d", base.name)):
                 text = with_route(text, namer.route(kind), context.wording, Random(manner))
             twin = replace(base, description=text)
             if has_own_parameters and not (same_parameters or real):

@@ -25,7 +25,7 @@ _WEIGHTS = {"prefix": 1, "lower": 4, "upper": 12}
 
 
 class DeprecateValue(BuiltInTransform, frozen=True):
-    """The notice is short at level 1, and long at 3.
+    """The higher the level, the more of the notices are long.
 
     With probability `keys`, an id or a name is respelt in place of a code, if the row has one.
     No schema lists that form, so only the error tells it, and mostly as a rule to apply.

@@ -17,7 +17,7 @@ from perturb.transforms.editing.messages import edit_message, end_of_turn, fail_
 from perturb.transforms.editing.renaming import can_rename
 from perturb.transforms.editing.speech import Voice, marked, narrates, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
-from perturb.transforms.editing.toolbox import TwinRole, call_of_twin, can_have_twin
+from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
 from perturb.transforms.faults.drawing import draw_failure, draw_failure_from, draw_notice
 from perturb.transforms.faults.model import Wanted
 from perturb.transforms.language.naming import describes_itself
@@ -73,14 +73,12 @@ class SwitchToTwin(BuiltInTransform, frozen=True):
             return Skip("no name is free")
         other = row.tools_by_name[next(iter(twins))] if tried is use else use.tool
         row = self._switch(self._trouble(row, tried, other.name, situation), other, situation)
-        row = amended(row, Claims(twins=twins))
-        # A notice names the tool to call, so there is nothing to choose between.
-        return row if self._role == "successor" else with_near_miss(row, use.tool, situation)
+        return with_near_miss(amended(row, Claims(twins=twins)), use.tool, situation)
 
     def _switch(self, trouble: Trouble, other: Tool, situation: Situation) -> Trajectory:
         row, use, results, claims = trouble
         turn, error = use.step.turn, results[0] if claims.error else ""
-        voice = Voice(row, use.tool, call_of_twin(use.step.call, use.tool, other), turn, situation)
+        voice = Voice(row, use.tool, use.step.call, turn, situation)
         speech = voice.before_call(self._move, turn, error=error, replacement=marked(other.name))
         retry = fail_and_call_again(row, use.steps, results, speech, situation)
         row = move_calls(retry.trajectory, use.tool, other, retry.turn)
@@ -91,7 +89,7 @@ class SwitchToTwin(BuiltInTransform, frozen=True):
 
 
 class DeprecateTool(SwitchToTwin, frozen=True):
-    """The notice is short at level 1, and long at 3."""
+    """The higher the level, the more of the notices are long."""
 
     name = "deprecate_tool"
     family = "feedback"

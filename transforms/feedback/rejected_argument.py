@@ -23,6 +23,7 @@ from perturb.transforms.language.forms import Mend, free_choices, looser_forms
 _EXAMPLE = re.compile(
     r",? (?:such as|e\.g|for example|like |in (?:the )?(?:\S+ )?format)|[.:] | ?[(（]"
 )
+_FORM = r"(?i)[\d'\"`#]|format|case|e\.g|example|such as"  # in a later sentence
 _MOST_TRIED = 24  # each try reads the whole row
 
 
@@ -105,7 +106,8 @@ def _without_form(tool: Tool, parameter: str) -> Tool:
     if schema.get("type") != "string":
         return tool
     plain = {key: schema[key] for key in ("type", "title", "description") if key in schema}
-    if isinstance(text := plain.get("description"), str) and (cut := _EXAMPLE.search(text)):
+    text = str(plain.get("description", ""))
+    if (cut := _EXAMPLE.search(text)) and (cut[0] != ". " or re.search(_FORM, text[cut.end() :])):
         plain["description"] = text[: cut.start()] + "." * text.endswith(".")
     if plain == schema:
         return tool

@@ -75,12 +75,8 @@ def _has_plain_name(tool: Tool, trajectory: Trajectory, visible: int) -> bool:
     about = purpose(tool)
     if name_words(tool.source_name)[-1] == about.verb != "search":
         return about.verb not in word_set("verbs", "also_nouns")
-    told = [*map(singular, name_words(tool.description))]
-    first, last = (
-        told.index(w) if w in told else None for w in (about.subject[0], about.subject[-1])
-    )
-    if first is not None and last is not None and last - first > len(about.subject):
-        return False  # `get_username_point_blank` gets "the username for a Point Blank ID"
+    if _has_noun_first(tool):
+        return False
     if not tool.description or not (unknown := _undescribed_subject(tool)):
         return True
     said = ""
@@ -88,6 +84,14 @@ def _has_plain_name(tool: Tool, trajectory: Trajectory, visible: int) -> bool:
         if message.role in _SPEAKERS and len(said := f"{said}{message.content}\n") > MOST_READ:
             break
     return unknown <= words_said([said])
+
+
+@cached_on_object
+def _has_noun_first(tool: Tool) -> bool:
+    """`get_username_point_blank` gets "the username for a Point Blank ID"."""
+    told, subject = [*map(singular, name_words(tool.description))], purpose(tool).subject
+    ends = [told.index(word) for word in (subject[0], subject[-1]) if word in told]
+    return len(ends) == 2 and ends[1] - ends[0] > len(subject)
 
 
 @cached_on_object

@@ -95,7 +95,7 @@ class Namer:
 
     def _routed(self, role: str, words: Words) -> Words:
         line = self._route_line(role).lower().replace(_NAME, " ".join(words))
-        is_free = tuple(line.split()) not in self._taken
+        is_free = tuple(line.split()) not in self._taken and self.route(role) not in words
         return tuple(line.split()) if is_free else self._from_bank(f"name.{role}", words)
 
     def as_migrated(self, tool: Tool) -> str | None:

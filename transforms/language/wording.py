@@ -50,6 +50,7 @@ _AGENT_SLOTS = frozenset({"action", "reason", "tool"})
 _OPTIONAL_SLOTS = {
     "ask.value": {"action"},
     "rejected.value": {"tool"},
+    "think.switch_value": {"old"},
     "user.answer": {"label"},
     "user.answer_buried": {"label"},
     "user.cannot_give": {"label"},

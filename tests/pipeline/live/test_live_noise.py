@@ -177,3 +177,11 @@ def test_awkward_functions():
     assert PythonTools("Hi", [list_pairs], bool).call("list_pairs", {}) == """[{"('a', 1)": [2]}]"""
     with pytest.raises(UsageError, match="no tool takes"):
         add_noise(PythonTools("Hi", [list_pairs], bool, needed=ORDER), "ambiguous_request")
+
+
+def test_an_argument_that_the_schema_lacks_is_no_way_past_a_fault():
+    noisy = add_noise(Sandbox(next(draw_tasks("train", 1, "full"))), "transient_failure")
+    tool = next(tool for tool in noisy.tools if len(tool.properties) == 1)
+    for _ in range(noisy.expected_calls):
+        noisy.inner.call(tool.name, {tool.required[0]: "Madox", "verbose": True})
+    assert noisy.touched

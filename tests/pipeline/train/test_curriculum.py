@@ -8,9 +8,8 @@ import pytest
 
 from perturb.pipeline.cli import main
 from perturb.pipeline.live.evaluation import Evaluation
-from perturb.pipeline.train.curriculum import next_recipe
+from perturb.pipeline.train.curriculum import next_recipe, round_toml
 from perturb.pipeline.train.recipe_editor import RecipeEditor
-from perturb.pipeline.train.recipe_toml import round_toml
 from perturb.transforms import Recipe, Transform, load_recipe
 from perturb.transforms.composition import requested_shares
 from perturb.transforms.recipe_files import shipped_recipes
