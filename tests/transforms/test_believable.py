@@ -346,3 +346,16 @@ def test_the_agent_never_gives_up_on_a_user_who_has_offered_the_id():
         rows = draws_or_none("fatal_error", dialogue([opening, *rest], [find, CANCEL_ORDER]))
         replies = [row.messages[-1].content for row in rows if row.steps[-1].turn == 1]
         assert bool(replies) == asks and all("order ID" in reply for reply in replies)
+
+
+def test_no_refusal_passes_over_a_requested_change_that_the_source_never_came_to():
+    turns = [user("Please cancel order A1042."), call("get_order", order_id="A1042")]
+    turns += [result({"state": "packed"}), agent("Shall I go ahead?")]
+    assert draws("fatal_error", dialogue(turns, [GET_ORDER]), 3)
+    assert not draws_or_none("fatal_error", dialogue(turns, [GET_ORDER, CANCEL_ORDER]), 3)
+
+
+def test_arguments_that_the_reasoning_has_planned_are_not_nested():
+    for thought, applies in (("I will pass order_id.", False), ("I need the order.", True)):
+        source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content=thought)
+        assert bool(draws_or_none("nest_parameters", source, 3)) == applies

@@ -154,19 +154,21 @@ def _why_go_on(
     trajectory: Trajectory, use: ToolUse, hands_off: bool, lacking: Any, is_denied: bool
 ) -> str | None:
     """Why a good agent would not stop here, even with the tool gone."""
+    turn = use.step.turn
     if use.step.answer is not None and not use.succeeded:
         return "the call fails in the source too"
     # A shell's next command or an editor's next change would be a way round the denial.
     is_total = is_denied and works_locally(use.tool) is not None
     if not is_total and not action_of(trajectory, use.step):
         return "the agent has no plain words for what failed"
-    turn = use.step.turn
     if _first_done(trajectory).get(action_of(trajectory, use.step, use.step.call), turn) < turn:
         return "an earlier write would be told in the same words as what failed"
-    if not hands_off and _first_on_hand_off(trajectory) < turn:
-        return "the user has spoken of a hand-off, and may have declined one"
-    run = run_of(trajectory, turn)
-    if any(s.turn < use.step.turn and _is_failed_write(trajectory, s) for s in run):
+    if has_handoff(trajectory.tools):
+        if not hands_off and _first_on_hand_off(trajectory) < turn:
+            return "the user has spoken of a hand-off, and may have declined one"
+    elif use.reads and _first_undone_wish(trajectory) < turn:
+        return "the user may have asked for a change, of which the refusal would not speak"
+    if any(s.turn < turn and _is_failed_write(trajectory, s) for s in run_of(trajectory, turn)):
         return "a write has just failed, which the refusal would not tell"
     if not use.is_whole_turn or (
         not (hands_off or is_total)
@@ -190,8 +192,14 @@ def _first_done(row: Trajectory) -> dict[str | None, int]:
 @cached_on_object
 def _first_on_hand_off(row: Trajectory) -> int:
     talk, (*turns, end) = re.compile(phrase_table("hand_off_talk")), _bounds(row)[1:]
-    found = (at for at in turns if talk.search(row.messages[at].content))
-    return next(found, end) if has_handoff(row.tools) else end
+    return next((at for at in turns if talk.search(row.messages[at].content)), end)
+
+
+@cached_on_object
+def _first_undone_wish(row: Trajectory) -> int:
+    """The first turn in which the user names a write that the source never comes to."""
+    never = (t.name for t in row.tools if is_known_write(t) and t.name not in _last_turns(row))
+    return min((_first_asked_for(row, name) for name in never), default=len(row.messages))
 
 
 def _asks_more(trajectory: Trajectory, use: ToolUse) -> bool:

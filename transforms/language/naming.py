@@ -86,17 +86,15 @@ class Namer:
         usable = [makers.get(scheme) or partial(self._routed, scheme, words) for scheme in known]
         return self._first_free(own, usable, self._tool_model, namespace.replace(".", "_"))
 
-    def route(self, role: str) -> str:
-        """What sets all of the row's twins apart, such as "v2" or "backup"."""
-        return self._route_line(role).replace(_NAME, "").strip()
-
-    def _route_line(self, role: str) -> str:
-        return self._context.wording.line(f"name.{role}", "en", self._for_all(role), name=_NAME)
+    def route(self, role: str, name: str = "") -> str:
+        """`name` with what sets all of the row's twins apart, such as "v2" or "backup"."""
+        rng = self._for_all(role)
+        return self._context.wording.line(f"name.{role}", "en", rng, name=name).strip()
 
     def _routed(self, role: str, words: Words) -> Words:
-        line = self._route_line(role).lower().replace(_NAME, " ".join(words))
-        is_free = tuple(line.split()) not in self._taken and self.route(role) not in words
-        return tuple(line.split()) if is_free else self._from_bank(f"name.{role}", words)
+        usual = tuple(self.route(role, " ".join(words)).lower().split())
+        is_free = usual not in self._taken and _repeats(usual) == _repeats(words)
+        return usual if is_free else self._from_bank(f"name.{role}", words)
 
     def as_migrated(self, tool: Tool) -> str | None:
         """The name that the user's faults file gives the tool, if the row does not have it yet."""

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+from perturb.schemas.analysis.habits import split_thought
 from perturb.schemas.analysis.purpose import purpose
-from perturb.schemas.analysis.references import refers_to
+from perturb.schemas.analysis.references import occurs, refers_to
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Tool, ToolCall, Trajectory
@@ -28,6 +29,9 @@ class NestParameters(BuiltInTransform, frozen=True):
         called = {step.call.name for step in trajectory.steps}
         if not (used := [tool for tool in tools if tool.name in called]):
             return Skip("no called tool has arguments that can move")
+        thoughts = "\n".join(split_thought(message)[0] for message in trajectory.messages)
+        if any(occurs(thoughts, name) for tool in used for name in tool.properties):
+            return Skip("the agent's reasoning plans the arguments in their old place")
         if self.level == 2:
             kept = situation.rng.choice(used)
             tools = [tool for tool in tools if tool is kept or situation.rng.random() < 0.5]
