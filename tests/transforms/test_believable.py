@@ -86,14 +86,11 @@ def test_a_thought_quotes_only_a_whole_clause_of_the_error():
         assert all(word in error for word in re.findall(r"\w+", quoted))
 
 
-def test_a_thought_opens_and_takes_its_time_as_the_agent_does():
-    long = "Okay, the user wants an order. " + "I have to check which tool gives me that. " * 8
-    for own, is_long in ((long, True), ("I need to get the order.", False)):
-        source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content=own)
-        for row in draws("transient_failure", source, 6):
-            thought = row.messages[4].reasoning
-            assert thought.startswith("Okay, the user wants an order. ") == is_long
-            assert "which tool" not in thought
+def test_a_thought_after_a_second_failure_says_that_it_is_the_second():
+    source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
+    row = apply("error_fallback", source, 0, after_retries=1)
+    first, second = (row.messages[at].reasoning.split(". ")[0] for at in (4, 6))
+    assert not re.search("again|second", first) and re.search("again|second", second)
 
 
 @pytest.mark.parametrize(
@@ -319,22 +316,6 @@ def test_no_transfer_is_offered_to_a_user_who_has_spoken_of_one():
     assert draws("fatal_error", dialogue([user("Where is order A1?"), *rest], tools))
     wary = user("Where is order A1? Do not transfer me.")
     assert not draws_or_none("fatal_error", dialogue([wary, *rest], tools))
-
-
-@pytest.mark.parametrize(
-    "opening",
-    [
-        "Okay, the user wants the order of Mrs. Ortiz, I think.",
-        "The user wants the order of J. Ortiz, I think.",
-        'Okay, the user said "Hello there. Where is it?" to me.',
-    ],
-)
-def test_a_restated_task_is_never_cut_short(opening):
-    own = f"{opening} " + "I have to check which tool gives me that. " * 8
-    source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content=own)
-    for row in draws("transient_failure", source, 3):
-        thought = row.messages[4].reasoning
-        assert thought.startswith(opening) or "he user " not in thought[:20]
 
 
 def test_the_agent_never_gives_up_on_a_user_who_has_offered_the_id():

@@ -20,12 +20,7 @@ from perturb.transforms.language.phrases import phrase_table
 from perturb.transforms.language.wording import LANGUAGES, built_in_banks, join_sentences
 
 NO_WORDING = "there is no wording in the row's language"
-_LONG_THOUGHT, _LONGEST_QUOTE = 300, 80  # characters
-# A first sentence that holds no quotation, and does not end in an initial or a title.
-_TASK = re.compile(
-    r'(?:\w+, (?:so )?)?[Tt]he user [^\n"“]{10,200}?'
-    r"(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\b[A-Z][a-z]{2})[.?](?=\s+[A-Z])"
-)
+_LONGEST_QUOTE = 80  # characters
 _ERROR_SENTENCES = re.compile(r"[\r\n]|</?\w+>|(?<=\w\.) (?=[A-Z])")
 
 
@@ -106,9 +101,9 @@ class Voice:
         style, label = self._style, narration_label(self.trajectory.messages[turn])
 
         def reasoning(language: str) -> str:
-            seen = self._on_error(error, turn, language) if error else []
+            seen = self._on_error(error, turn, language) if error else ""
             plan = self.line(f"think.{move}", language, cause, **slots)
-            return join_sentences([*seen, plan], language)
+            return join_sentences([seen, plan], language)
 
         thought, said = reasoning(style.thought_language) if thinks else "", ""
         if narrates:
@@ -119,14 +114,12 @@ class Voice:
                 said = self.line(f"say.{move}", None, cause, **slots)
         return self._turn(thought, said and label + said, turn)
 
-    def _on_error(self, error: str, turn: int, language: str) -> list[str]:
-        """How a thought about `error` starts. A long thinker first restates its task."""
-        last, gist = split_thought(self.trajectory.messages[turn])[0], gist_of(error, self.tool)
+    def _on_error(self, error: str, turn: int, language: str) -> str:
+        """How a thought about `error` starts."""
         if turn - 1 in self.trajectory.failed_results:
-            return [self.line("think.failed_again", language)]
-        seen = self.line("think.error" if gist else "think.failed", language, error=gist)
-        task = _TASK.match(last) if len(last) > _LONG_THOUGHT else None
-        return [task[0], seen] if task else [seen]
+            return self.line("think.failed_again", language)
+        gist = gist_of(error, self.tool)
+        return self.line("think.error" if gist else "think.failed", language, error=gist)
 
     def to_user(
         self,
