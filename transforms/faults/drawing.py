@@ -115,10 +115,14 @@ def draw_notice(
     def notices(system: System) -> list[Notice]:
         return [notice for notice in system.notice if notice.about == about]
 
+    def suits_level(system: System) -> bool:
+        lengths = {len(notice.results[0]) <= _SHORT for notice in notices(system)}
+        return not lengths.isdisjoint({1: [True], 2: [True, False], 3: [False]}[situation.level])
+
     is_free = about != "parameter" and not situation.context.test_wording
     if is_free and situation.rng.random() < _SHARE_OF_PLAIN_NOTICES:
         return _worded(Notice(about=about, results=()), f"retired.{about}", use, situation, slots)
-    system = _system(use.tool, situation, notices)
+    system = _system(use.tool, situation, suits_level)
     # A client library or a proxy has no notices, and passes on those of the service behind it.
     built_in = notices(system) or notices(_new_system(use.tool, situation, notices))
     return _failure(_pick(built_in, situation), system, use, situation, slots)
