@@ -38,6 +38,7 @@ _FENCED = re.compile(r"\A```\w*\n(.*)\n```\Z", re.S)
 _SAMPLE = 300  # characters of each message; enough to tell a language
 _LONGEST_KEPT = 4000
 _OFTEN = 15
+_POLICY = 500  # characters
 
 
 class Habits(Struct, frozen=True):
@@ -110,6 +111,11 @@ def must_reason(trajectory: Trajectory) -> bool:
     return any(_REASON_FIRST.search(message.content) for message in opening) or any(
         narration_label(message) for message in trajectory.messages if message.tool_calls
     )
+
+
+def has_written_policy(trajectory: Trajectory) -> bool:
+    """Whether the prompt is as long as one house's policy, whose tools are then one API."""
+    return sum(len(m.content) for m in trajectory.messages if m.role == "system") > _POLICY
 
 
 @cached_on_object

@@ -52,8 +52,9 @@ class DeniedCall(BuiltInTransform, frozen=True):
         failed = result_indexes(row, use.steps)
         row = set_results(row, use.steps, error.results(use))
         # A service desk does not read its own rules out to customers.
-        gist = "" if has_handoff(row.tools) else gist_of(row.messages[failed[0]].content, use.tool)
-        ending = refusal(voice, "denied", _reason(error, gist), error=gist)
+        shown = row.messages[failed[0]].content
+        gist = "" if has_handoff(row.tools) or use.tool.name in shown else gist_of(shown)
+        ending = refusal(voice, "denied", _reason(error, gist), error=shown)
         row = cut_tail(row, end_of_turn(row, turn), [ending])
         claims = error.claims(fault="fatal", failed=failed, tool=use.tool.name, twins=twins)
         return with_near_miss(self._label(row, claims), use.tool, situation)

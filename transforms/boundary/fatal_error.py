@@ -90,7 +90,9 @@ class FatalError(BuiltInTransform, frozen=True):
         is_private = move == "fatal" and has_handoff(source.tools)
         is_told = failure.is_own or (situation.rng.random() < _SHARE_TOLD and not is_private)
         cause = failure.shown_cause if is_told else None
-        ending = request_instead(voice, use, cause) or refusal(voice, move, cause)
+        error = row.messages[failed[0]].content
+        ending = request_instead(voice, use, cause, error)
+        ending = ending or refusal(voice, move, cause, error=error)
         return self._label(cut_tail(row, len(row.messages), [ending]), claims)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.alternatives import DECOY, alternatives_to
-from perturb.schemas.analysis.habits import language_of
+from perturb.schemas.analysis.habits import has_written_policy, language_of
 from perturb.schemas.analysis.names import is_plain_word, name_words
 from perturb.schemas.analysis.purpose import is_known_write, purpose
 from perturb.schemas.analysis.references import is_referred_to, refers_to
@@ -34,7 +34,8 @@ _NEAR_MISSES = 0.15
 _TWINS_AT_DEAD_ENDS = 0.3
 # Of the rows that allow it. At more, a model learns to go back to the name that it knows,
 # and not to read the one that it needs.
-_TWIN_FIRST = 0.35
+_TWIN_FIRST = 0.4
+_REPLICAS = 0.5  # of those, where another verb would do too
 
 
 class Twinned(NamedTuple):
@@ -55,14 +56,31 @@ def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situatio
     is_free &= purpose(tool).kind != "mental"  # its twin is a later version, which would not die
     is_free &= tool.origin is None and not own.fault and not own.new_name(tool.name)
     is_first = is_free and not is_plain_word(tool.name) and situation.rng.random() < _TWIN_FIRST
-    row, twins = add_twins(row, tool, "peer" if is_first else role, situation.level, situation)
-    # An agent has no reason to prefer a name with a suffix to the plain one.
-    if not (twins and is_first) or next(iter(twins)).startswith(tool.name):
-        return Twinned(row, use, twins)
-    twin = row.tools_by_name[next(iter(twins))]
-    row = move_calls(row, tool, twin, turn)
-    steps = tuple(s for s in row.steps if s.turn == turn and s.call.name == twin.name)
-    return Twinned(row, use._replace(tool=twin, steps=steps), twins)
+    if is_first and (found := _twin_to_try_first(row, tool, role, situation)):
+        row, twins = found
+        twin = row.tools_by_name[next(iter(twins))]
+        row = move_calls(row, tool, twin, turn)
+        steps = tuple(s for s in row.steps if s.turn == turn and s.call.name == twin.name)
+        return Twinned(row, use._replace(tool=twin, steps=steps), twins)
+    row, twins = add_twins(row, tool, role, situation.level, situation)
+    return Twinned(row, use, twins)
+
+
+def _twin_to_try_first(
+    row: Trajectory, tool: Tool, role: TwinRole, situation: Situation
+) -> tuple[Trajectory, dict[str, str]] | None:
+    """A faster way to read, or in a catalogue of many vendors' tools, one with another verb."""
+    is_mixed = not has_written_policy(row)
+    is_replica = role == "fallback" and purpose(tool).reads
+    is_replica &= not is_mixed or situation.rng.random() < _REPLICAS
+    if not (is_replica or is_mixed):
+        return None
+    # Only this tool gets a replica: the agent would have to prefer those of the others too.
+    first: TwinRole = "replica" if is_replica else "peer"
+    row, twins = add_twins(row, tool, first, 1 if is_replica else situation.level, situation)
+    # An agent has no reason to prefer a name with a mere suffix to the plain one.
+    is_usable = twins and (is_replica or not next(iter(twins)).startswith(tool.name))
+    return (row, twins) if is_usable else None
 
 
 def beside_twin(row: Trajectory, use: ToolUse, chance: float, situation: Situation) -> Twinned:
@@ -100,8 +118,9 @@ def near_miss(trajectory: Trajectory, tool: Tool, situation: Situation) -> Tool 
 
 def with_near_miss(row: Trajectory, tool: Tool, situation: Situation) -> Trajectory:
     """Perhaps list a near-miss of `tool`, and say so in the last label."""
-    if purpose(tool).kind == "mental":
-        return row  # nobody keeps a test copy of a calculator
+    # Nobody keeps a test copy of a calculator, or gives made-up data to an agent in service.
+    if purpose(tool).kind == "mental" or (purpose(tool).reads and has_written_policy(row)):
+        return row
     if situation.rng.random() >= _NEAR_MISSES or not (decoy := near_miss(row, tool, situation)):
         return row
     return amended(insert_tools(row, [decoy], situation.rng), Claims(decoys=[decoy.name]))

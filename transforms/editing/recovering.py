@@ -55,20 +55,20 @@ def switch_arguments(
 ) -> tuple[Trajectory, Claims]:
     """An error retires a value, or with no `parameter` a name. Later calls go through `edit`.
 
-    A `change` of another kind than "value" is told as a rule.
+    A `change` of another kind than "value" is told as a rejected argument is.
     """
     parameter, old, new = change.parameter, change.old, change.new
     fault: Subject = "value" if parameter else "parameter"
     # The user's own `fix` faults are about other mistakes.
-    is_rule = change.kind != "value" and not situation.context.own_faults("fix", use.tool)
-    rule = draw_rejection(change, use, situation, True) if is_rule else None
+    is_mend = change.kind != "value" and not situation.context.own_faults("fix", use.tool)
+    rejection = draw_rejection(change, use, situation) if is_mend else None
 
     def edited(call: ToolCall) -> ToolCall:
         return replace(call, arguments=edit(call.arguments)) if call.name == use.tool.name else call
 
     is_listed = fault == "parameter" or f'"{old}"' in jsontext.dumps(use.tool.parameters)
     for _ in range(_TRIES):
-        notice = rule or draw_notice(fault, use, situation, old, new, parameter)
+        notice = rejection or draw_notice(fault, use, situation, old, new, parameter)
         if not (is_listed and _NEVER_WAS.search(notice.template)):
             break
     said = {"parameter": marked(parameter), "old": old, "new": new}

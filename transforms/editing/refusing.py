@@ -1,6 +1,7 @@
 """Writes the refusal or the hand-off: what failed, what stands, and what the user can do."""
 
 import re
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -8,21 +9,21 @@ from perturb.schemas.analysis.alternatives import id_to_ask_for, key_to_ask_for
 from perturb.schemas.analysis.arguments import fits_schema, schema_at
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
-from perturb.schemas.analysis.purpose import has_handoff, purpose
+from perturb.schemas.analysis.purpose import has_handoff, is_known_write, purpose
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.model import Message, Tool, ToolCall, Trajectory
 from perturb.transforms.editing.dead_ends import action_of, blocked_write, completed_writes
-from perturb.transforms.editing.speech import Voice, why_speechless
+from perturb.transforms.editing.speech import Voice, gist_of, why_speechless
 from perturb.transforms.editing.tool_uses import ToolUse
+from perturb.transforms.faults.drawing import DECLINED
 from perturb.transforms.language.mentions import Mention
 from perturb.transforms.language.phrases import listed, parameter_label, phrase_table, spoken
 from perturb.transforms.language.requests import is_request
-from perturb.transforms.language.wording import join_sentences
+from perturb.transforms.language.wording import SENTENCE, join_sentences
 
 _RECORD = re.compile(r"(?s)\A(.*?)(\w+ \S*\d\S*|)\Z")
-_CLOSINGS = {"lasting": "refuse.closing_later", "unknown": "refuse.closing_unknown"}
+_CLOSINGS = {"lasting": "later", "unknown": "unknown", "fatal": "fatal", "denied": "denied"}
 _LONGEST_QUOTE = 240
-_SENTENCE = re.compile(r".+?(?:[.!?](?=\s|\Z)|[。！？]|\Z)\s*", re.S)
 
 
 def refusal(
@@ -35,27 +36,29 @@ def refusal(
     """What failed, which of the writes that `voice` can see stand, and what the user can do."""
     trajectory = voice.trajectory
     slots = {"label": mention.label_for("agent")} if mention else {}
-    parts = [voice.line(f"refuse.{move}", None, cause, error=error, **slots)]
-    is_cut_short = move in ("fatal", "lasting", "denied") and not has_handoff(trajectory.tools)
+    parts = [voice.line(f"refuse.{move}", None, cause, error=gist_of(error), **slots)]
+    has_failed = move in ("fatal", "lasting", "denied")
+    is_cut_short = has_failed and not has_handoff(trajectory.tools)
     if is_cut_short and (goal := blocked_write(trajectory, voice.tool, voice.visible)):
         parts.append(voice.line("refuse.goal", goal=goal))
-    parts.append(writes_made(voice))
+    is_undone = has_failed and has_handoff(trajectory.tools) and is_known_write(voice.tool)
+    parts.append(writes_made(voice) or (voice.line("refuse.unchanged") if is_undone else ""))
     if has_handoff(trajectory.tools):
         parts.append(voice.line("refuse.handoff"))
     elif mention and len(mention.label.split()) <= 3:  # a long label twice is clumsy
         parts.append(voice.line("refuse.closing_value", **slots))
     elif move in _CLOSINGS:
-        parts.append(voice.line(_CLOSINGS[move]))
+        closing = DECLINED if cause == DECLINED else _CLOSINGS[move]
+        parts.append(voice.line(f"refuse.closing_{closing}"))
     text = join_sentences(parts, habits(trajectory).language)
     thought = {"label": mention.label} if mention else {}
     # The tag of an answer ends the task, and the user may yet find the value.
     is_open = mention and habits(trajectory).question_tag
-    return voice.to_user(
-        text, "question" if is_open else "answer", f"refuse_{move}", cause, error=error, **thought
-    )
+    kind: Literal["question", "answer"] = "question" if is_open else "answer"
+    return voice.to_user(text, kind, f"refuse_{move}", cause, error, **thought)
 
 
-def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | None:
+def request_instead(voice: Voice, use: ToolUse, cause: str | None, error: str) -> Message | None:
     """Asks for another lookup's key, or the id that a dead one was to supply, if that helps."""
     row, language = voice.trajectory, habits(voice.trajectory).language
     if other_way := key_to_ask_for(row, use.step):
@@ -73,7 +76,7 @@ def request_instead(voice: Voice, use: ToolUse, cause: str | None) -> Message | 
     ask = voice.line(f"refuse.{move}", label=label, goal=goal or "")
     parts = [voice.line("refuse.fatal", None, cause), writes_made(voice), ask]
     text = join_sentences(parts, language)
-    return voice.to_user(text, "question", move, cause, label=label)
+    return voice.to_user(text, "question", move, cause, error, label=label)
 
 
 def writes_made(voice: Voice, bank: str = "refuse.writes") -> str:
@@ -136,7 +139,7 @@ def _request(row: Trajectory, turn: int) -> str:
     """The opening sentences of what the user first asked for."""
     texts = (message.content for message in row.messages[:turn] if message.role == "user")
     quote = ""
-    for sentence in _SENTENCE.findall(" ".join(next(filter(is_request, texts), "").split())):
+    for sentence in SENTENCE.findall(" ".join(next(filter(is_request, texts), "").split())):
         if len(quote + sentence) > _LONGEST_QUOTE:
             break
         quote += sentence

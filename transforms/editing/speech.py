@@ -1,6 +1,7 @@
 """Builds the agent's injected turns in the row's own manner: language, tags, reasoning, silence."""
 
 import re
+from functools import partial
 from typing import Literal
 
 from perturb.schemas import jsontext
@@ -22,6 +23,11 @@ from perturb.transforms.language.wording import LANGUAGES, built_in_banks, join_
 NO_WORDING = "there is no wording in the row's language"
 _LONGEST_QUOTE = 80  # characters
 _ERROR_SENTENCES = re.compile(r"[\r\n]|</?\w+>|(?<=\w\.) (?=[A-Z])")
+_CODE = re.compile(
+    r"\b(?:[45]\d\d(?: [A-Z][a-z]+)+|[A-Z]\w+(?:Error|Exception)"
+    r"|E(?!RR)[A-Z]{4,}|[A-Z]+(?:_[A-Z]+)+)\b"
+    r'|(?<=: ")[a-z]+(?:_[a-z]+)+(?=")|(?<=error: )[45]\d\d\b'
+)
 
 
 def marked(name: str) -> str:
@@ -76,13 +82,15 @@ class Voice:
         """A line of `bank`, with the slots that describe the call filled in."""
         language = language or self._style.language
         situation, name = self.situation, marked(self.tool.name)
-        reason = cause and f"reason.{cause}"
+        reason = f"reason.{cause}"
         if reason not in built_in_banks(language):
-            reason = "reason.tool_error"
+            # Only a last word to the user has to give some reason.
+            reason = "" if bank.startswith(("say.", "think.")) else "reason.tool_error"
+        why = situation.line(reason, language, error=slots.get("error")) if reason else None
         values = {
             "tool": name,
             "action": self.action(language, or_vague=not bank.startswith("ask.")),
-            "reason": situation.line(str(reason), language, error=slots.get("error")),
+            "reason": why,
         }
         text = situation.line(bank, language, **(values | slots))
         return situation.context.reword("agent", text, [name.strip("`"), *slots.values()])
@@ -100,11 +108,7 @@ class Voice:
         thinks, narrates = _manner(self.trajectory, turn)
         style, label = self._style, narration_label(self.trajectory.messages[turn])
 
-        def reasoning(language: str) -> str:
-            seen = self._on_error(error, turn, language) if error else ""
-            plan = self.line(f"think.{move}", language, cause, **slots)
-            return join_sentences([seen, plan], language)
-
+        reasoning = partial(self._reasoning, move, turn, cause, error, slots)
         thought, said = reasoning(style.thought_language) if thinks else "", ""
         if narrates:
             is_aloud = style.speaks and not thinks and (label or style.answer_tag)
@@ -114,12 +118,22 @@ class Voice:
                 said = self.line(f"say.{move}", None, cause, **slots)
         return self._turn(thought, said and label + said, turn)
 
-    def _on_error(self, error: str, turn: int, language: str) -> str:
-        """How a thought about `error` starts."""
-        if turn - 1 in self.trajectory.failed_results:
-            return self.line("think.failed_again", language)
-        gist = gist_of(error, self.tool)
-        return self.line("think.error" if gist else "think.failed", language, error=gist)
+    def _reasoning(
+        self,
+        move: str,
+        turn: int,
+        cause: str | None,
+        error: str,
+        slots: dict[str, str],
+        language: str,
+    ) -> str:
+        """What came back, if it was an error, and then what to do about it."""
+        gist = gist_of(error) or _code_of(error)
+        is_again = turn - 1 in self.trajectory.failed_results
+        bank = "failed_again" if is_again else "error" if gist else "failed"
+        seen = self.line(f"think.{bank}", language, error=gist) if error else ""
+        plan = self.line(f"think.{move}", language, cause, error=gist, **slots)
+        return join_sentences([seen, plan], language)
 
     def to_user(
         self,
@@ -127,18 +141,19 @@ class Voice:
         kind: Literal["answer", "question"],
         move: str,
         cause: str | None = None,
+        error: str = "",
         **slots: str,
     ) -> Message:
         """A turn that says `text`, after the thought `think.<move>` where the agent thinks."""
         style, thought = self._style, ""
+        reasoning = partial(self._reasoning, move, self.visible, cause, error, slots)
         if tag := style.answer_tag if kind == "answer" else style.question_tag:
             text = f"<{tag}>{text}</{tag}>"
             if style.narrates and not style.thinks_before_replies:  # it reasons aloud, then tags
                 first = next(m for m in self.trajectory.messages if m.role == "assistant")
-                label = narration_label(first)
-                text = f"{label}{self.line(f'think.{move}', None, cause, **slots)}\n\n{text}"
+                text = f"{narration_label(first)}{reasoning(style.language)}\n\n{text}"
         if style.thinks_before_replies:
-            thought = self.line(f"think.{move}", style.thought_language, cause, **slots)
+            thought = reasoning(style.thought_language)
         return self._turn(thought, text, self.trajectory.steps[0].turn)
 
     def _turn(self, thought: str, said: str, like: int) -> Message:
@@ -149,7 +164,7 @@ class Voice:
         return Message("assistant", said, reasoning=thought or None, weight=weight)
 
 
-def gist_of(error: str, tool: Tool) -> str:
+def gist_of(error: str) -> str:
     """What an error opens with, or nothing if a person would not quote it.
 
     Later sentences are often a framework's own advice, which says nothing of this error.
@@ -158,12 +173,18 @@ def gist_of(error: str, tool: Tool) -> str:
     texts = [error] if parsed is None else map(str, jsontext.scalars(parsed))
     sentences = _ERROR_SENTENCES.split(max(texts, key=_wordiness, default=""))
     first = next(filter(str.strip, sentences), "").removeprefix("Error: ")
-    for gist in (first, max(re.split(r": |\b\w+ = ", first), key=_wordiness)):
+    for gist in (first, max(re.split(r": |\b\w+ = |\('|'\)", first), key=_wordiness)):
         is_words = " " in gist or not gist.isascii() or (gist.istitle() and len(gist) > 8)
         is_prose = is_words and not re.search(r"[/{}()\[\]=]", gist)
-        if is_prose and len(gist) <= _LONGEST_QUOTE and tool.name not in gist:
+        if is_prose and len(gist) <= _LONGEST_QUOTE:
             return gist.strip(" .。").replace('"', "'")
     return ""
+
+
+def _code_of(error: str) -> str:
+    """A status, an exception or a code, which a thought can quote from an error with no prose."""
+    code = _CODE.search(error)
+    return code[0] if code else ""
 
 
 def _wordiness(text: str) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from perturb.data import read_toml
 from perturb.schemas.analysis.alternatives import DECOY, alternatives_to, synonymous
-from perturb.schemas.analysis.habits import documentation_language, language_of
+from perturb.schemas.analysis.habits import documentation_language, has_written_policy, language_of
 from perturb.schemas.analysis.names import VALID_NAME, is_plain_word, name_words, singular, styled
 from perturb.schemas.analysis.purpose import purpose, works_locally
 from perturb.schemas.analysis.references import occurs
@@ -24,7 +24,7 @@ from perturb.transforms.language.naming import Namer, Scheme, describes_itself, 
 from perturb.transforms.language.paraphrase import reworded_description, with_route
 
 # Nothing in the name of a peer says which of the two tools to try first.
-TwinRole = Literal["successor", "fallback", "peer"]
+TwinRole = Literal["successor", "fallback", "peer", "replica"]
 
 # The shares of rows whose twins get other verbs, and other names for parameters, where they can.
 _OTHER_VERB, _OTHER_PARAMETERS = 0.5, 0.4
@@ -60,8 +60,11 @@ def add_twins(
     others = [t for t in others if purpose(t).kind == "ordinary" and can_have_twin(t, context)]
     kind: Scheme = "version" if purpose(tool).kind == "mental" else role
     namer, twins, manner = Namer(trajectory, situation), {}, rng.getrandbits(64)
-    has_own_verb = kind == "peer" or (kind != "version" and rng.random() < _OTHER_VERB)
-    has_own_parameters = rng.random() < _OTHER_PARAMETERS
+    # One house does not give the same operation two names, though a catalogue of vendors may.
+    is_mixed = kind in ("successor", "fallback") and not has_written_policy(trajectory)
+    has_own_verb = kind == "peer" or (is_mixed and rng.random() < _OTHER_VERB)
+    # A second deployment of a service takes what the first does.
+    has_own_parameters = (has_own_verb or kind == "successor") and rng.random() < _OTHER_PARAMETERS
     # Tools that are called and work come first, so that a twin is no sign of a failure.
     called = {step.call.name for step in trajectory.steps}
     others = sorted(rng.sample(others, len(others)), key=lambda other: other.name not in called)
@@ -79,7 +82,8 @@ def add_twins(
             )
             # A peer stands for one of the row's own tools, and a version speaks for itself.
             if not (real or kind == "peer" or re.search(r"[vV]\d", base.name)):
-                text = with_route(text, namer.route(kind), context.wording, Random(manner))
+                bank = "doc.route" if kind in ("successor", "version") else f"doc.{kind}"
+                text = with_route(text, bank, namer.route(kind), context.wording, Random(manner))
             twin = replace(base, description=text)
             if has_own_parameters and not (same_parameters or real):
                 twin = _with_other_parameters(trajectory, twin, situation.seeded(manner))

@@ -19,16 +19,15 @@ from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.language.codes import Code, codes_in, codes_like, migration
 from perturb.transforms.language.forms import Mend, stricter_forms
 
-_SHARE_OF_RULES = 0.85
 # Any key can take many prefixes, and most are in upper case already.
-_WEIGHTS = {"prefix": 1, "lower": 4, "upper": 12}
+_WEIGHTS = {"prefix": 2, "lower": 4, "upper": 8}
 
 
 class DeprecateValue(BuiltInTransform, frozen=True):
     """The higher the level, the more of the notices are long.
 
     With probability `keys`, an id or a name is respelt in place of a code, if the row has one.
-    No schema lists that form, so only the error tells it, and mostly as a rule to apply.
+    No schema lists that form, so only the error tells it, at higher levels as a rule to apply.
     """
 
     name = "deprecate_value"
@@ -71,9 +70,9 @@ class DeprecateValue(BuiltInTransform, frozen=True):
         use = pick_use_to_retry(row, situation, movable, "no call holds a key that can change")
         if isinstance(use, Skip):
             return use
-        (mend,) = situation.rng.choices(movable(use), [_WEIGHTS[m.kind] for m in movable(use)])
-        told = mend if situation.rng.random() < _SHARE_OF_RULES else mend._replace(kind="value")
-        return self._label(*switch_arguments(row, use, told, mend.applied, situation))
+        mends = movable(use)
+        (mend,) = situation.rng.choices(mends, [_WEIGHTS[mend.kind] for mend in mends])
+        return self._label(*switch_arguments(row, use, mend, mend.applied, situation))
 
 
 def _movable_keys(row: Trajectory, use: ToolUse) -> list[Mend]:

@@ -21,7 +21,7 @@ from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
 from perturb.transforms.faults.drawing import draw_failure, draw_failure_from, draw_notice
 from perturb.transforms.faults.model import Wanted
 from perturb.transforms.language.naming import describes_itself
-from perturb.transforms.language.wording import join_sentences
+from perturb.transforms.language.wording import SENTENCE, join_sentences
 from perturb.transforms.tool_noise.transient_failure import outlast
 
 # Never `[]`: an empty list is a search's honest answer, and no reason to doubt the tool.
@@ -47,7 +47,7 @@ class SwitchToTwin(BuiltInTransform, frozen=True):
     _wanted: ClassVar[Wanted | None] = None  # the user's faults that this transform draws
     _unsuited: ClassVar[str] = "no tool can be replaced safely"
 
-    def _suits(self, row: Trajectory, use: ToolUse) -> bool:
+    def _suits(self, row: Trajectory, use: ToolUse, situation: Situation) -> bool:
         return True
 
     def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
@@ -63,7 +63,9 @@ class SwitchToTwin(BuiltInTransform, frozen=True):
             # Only a description shows that another tool makes the same change.
             is_known = use.reads or bool(moved) or describes_itself(use.tool, trajectory)
             is_open = has_own_turn and is_known and can_have_twin(use.tool, situation.context)
-            return is_open and self._suits(trajectory, use) and _can_switch(trajectory, use)
+            return (
+                is_open and self._suits(trajectory, use, situation) and _can_switch(trajectory, use)
+            )
 
         use = pick_use_to_retry(trajectory, situation, suits, self._unsuited, self._wanted)
         if isinstance(use, Skip):
@@ -107,7 +109,7 @@ class ErrorFallback(SwitchToTwin, frozen=True):
 
     With probability `after_retries`, the error reads as a passing outage, but outlasts a retry.
     Without such rows, a model that has retried in vain gives up beside a tool that works.
-    The agent tells the user when a write went through the other tool.
+    `writes` is the chance that a write may be the tool that dies. The user is then told.
     """
 
     name = "error_fallback"
@@ -116,17 +118,19 @@ class ErrorFallback(SwitchToTwin, frozen=True):
     _wanted = "switch"
 
     after_retries: Share = 0.0
+    writes: Share = 1.0
 
-    def _suits(self, row: Trajectory, use: ToolUse) -> bool:
+    def _suits(self, row: Trajectory, use: ToolUse, situation: Situation) -> bool:
         if use.reads or purpose(use.tool).kind == "mental":
             return use.reads  # nobody reports that a random number came from another service
-        return narrates(row, use.step.turn) or _reply_to(row, use) is not None
+        can_tell = narrates(row, use.step.turn) or _reply_to(row, use) is not None
+        return can_tell and situation.rng.random() < self.writes
 
     def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
         if not use.reads and not narrates(row, use.step.turn) and (at := _reply_to(row, use)):
             voice = Voice(row, use.tool, None, at, situation)
             said = split_thought(row.messages[at])[1]
-            told = join_sentences([voice.line("say.other_tool"), said], situation.language)
+            told = _with_aside(said, voice.line("say.other_tool"), situation.language)
             row = edit_message(row, at, content=told.join(row.messages[at].content.rsplit(said, 1)))
         is_late = self.after_retries and situation.rng.random() < self.after_retries
         passing = None
@@ -147,7 +151,7 @@ class NullFallback(SwitchToTwin, frozen=True):
     _move = "fallback_empty"
     _unsuited = "no lookup has a result to lose"
 
-    def _suits(self, row: Trajectory, use: ToolUse) -> bool:
+    def _suits(self, row: Trajectory, use: ToolUse, situation: Situation) -> bool:
         is_real = all(jsontext.container(step.result or "") not in ([], {}) for step in use.steps)
         return use.reads and use.succeeded and is_real
 
@@ -163,6 +167,17 @@ def _can_switch(trajectory: Trajectory, use: ToolUse) -> bool:
         not any(refers_to(message.text, use.tool.name) for message in later)
         or can_rename(trajectory, use.tool)
     )
+
+
+def _with_aside(reply: str, aside: str, language: str) -> str:
+    """The aside follows the news, and comes before a closing question or courtesy."""
+    body, gap, closing = reply.rpartition("\n\n")
+    if gap and closing[:1].isalpha():
+        return gap.join([body, aside, closing])
+    *news, closing = SENTENCE.findall(reply)
+    if not news or "\n" in reply:
+        return f"{reply}\n\n{aside}"
+    return "".join(news) + join_sentences([aside, closing], language)
 
 
 def _reply_to(row: Trajectory, use: ToolUse) -> int | None:

@@ -48,7 +48,7 @@ class RejectedArgument(BuiltInTransform, frozen=True):
         options.sort(key=lambda option: not situation.context.own_faults("fix", option[0].tool))
         for use, mend in options[:_MOST_TRIED]:
             row = _made_fair(trajectory, use, mend)
-            if row and (error := draw_rejection(mend, use, situation, self.level == 3)):
+            if row and (error := draw_rejection(mend, use, situation)):
                 slots = {"parameter": marked(mend.parameter), "new": error.slots["new"]}
                 retry = call_again(row, use, [error.result()], "mend", situation, **slots)
                 claims = error.claims(fault="rejected", failed=retry.failed, tool=use.tool.name)

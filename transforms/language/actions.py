@@ -4,7 +4,7 @@ import re
 from itertools import islice
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.evidence import Evidence
+from perturb.schemas.analysis.evidence import Evidence, evidence
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.analysis.vocabulary import word_set
@@ -48,7 +48,11 @@ def spoken_action(
         return own
     action = re.sub(table["fetching"], table["look_up"], action)
     action = re.sub(table["needless"], "", action)
-    return _with_record(action, tool, values) or action + _subject(tool, values)
+    # The record that is changed needs its name, even if only a result has shown that.
+    shown = (
+        _said_values(call, evidence(trajectory), visible) if call and not about.reads else values
+    )
+    return _with_record(action, tool, shown) or action + _subject(tool, values)
 
 
 @cached_on_object
@@ -116,8 +120,9 @@ def _with_record(action: str, tool: Tool, values: dict[str, str]) -> str | None:
         if found := re.fullmatch(rf"(.*) the {re.escape(noun[0])}\b ?(.*)", action):
             verb, part = found.groups()
             record = f"{noun[0]} {value}"
+            joint = "for" if about.reads else "on"
             is_whole = about.subject[-1] == noun[0]
-            return f"{verb} {record}" if is_whole else f"{verb} the {part} for {record}"
+            return f"{verb} {record}" if is_whole else f"{verb} the {part} {joint} {record}"
     return None
 
 

@@ -32,6 +32,7 @@ Scheme = Literal[
     "successor",
     "peer",
     "fallback",
+    "replica",
     "version",
 ]
 

@@ -57,13 +57,12 @@ def reworded_description(
     return tool.description
 
 
-def with_route(description: str, route: str, wording: Wording, rng: Random) -> str:
+def with_route(description: str, bank: str, route: str, wording: Wording, rng: Random) -> str:
     """A twin's description, whose first paragraph ends by saying how it differs."""
     language, (first, gap, rest) = language_of(description), description.strip().partition("\n\n")
     if language not in LANGUAGES or not first:
         return description
-    is_term = language == "en" or not route.isalpha() or not route.islower()  # "v2", "REST"
-    note = wording.line("doc.route", language, rng, route=route if is_term else None)
+    note = wording.line(bank, language, rng, route=route)
     if "\n" in first or (rest and closed(first, language) != first):  # a list, or a broken line
         return f"{description.rstrip()}\n\n{note}"
     return join_sentences([closed(first, language), note], language) + gap + rest

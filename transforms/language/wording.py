@@ -20,6 +20,7 @@ LANGUAGES = ("en", "zh")
 Bank = dict[Split, dict[str, list[str]]]
 Banks = dict[str, dict[str, Bank]]  # language, then bank
 
+SENTENCE = re.compile(r".+?(?:[.!?](?=\s|\Z)|[。！？]|\Z)\s*", re.S)
 _SLOT = re.compile(r"\{([a-z_]+)\}")
 _QUOTED_SLOT = re.compile(rf"""(['"`“])?{_SLOT.pattern}(['"`”])?""")
 _CHOICE = re.compile(r"\[\[((?:(?!\[\[).)*?\|.*?)\]\]")

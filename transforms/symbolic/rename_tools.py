@@ -1,5 +1,6 @@
 """Tool names change, and the agent goes by the descriptions."""
 
+from perturb.schemas.analysis.habits import has_written_policy
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
@@ -8,7 +9,6 @@ from perturb.transforms.editing.renaming import can_rename, rename_tools
 from perturb.transforms.editing.toolbox import shuffled
 from perturb.transforms.language.naming import Namer, NameStyle, Scheme, describes_itself
 
-_POLICY = 500  # characters of a system prompt
 # For each level, the schemes to try on the whole list, one after the other.
 _NATURAL: dict[int, tuple[Scheme, ...]] = {
     1: ("usual", "convention"),
@@ -40,8 +40,7 @@ class RenameTools(BuiltInTransform, frozen=True):
     under_policy: Share = 1.0
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
-        prompt = sum(len(m.content) for m in trajectory.messages if m.role == "system")
-        is_rare = prompt > _POLICY and self.under_policy < 1
+        is_rare = self.under_policy < 1 and has_written_policy(trajectory)
         if is_rare and situation.rng.random() >= self.under_policy:
             return Skip("such names are kept rare beside a written policy")
         # Uncalled tools change too: otherwise the odd name would point at the tool to call.

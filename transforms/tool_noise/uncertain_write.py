@@ -96,8 +96,12 @@ class UncertainWrite(BuiltInTransform, frozen=True):
 
 def in_flight(record: str, situation: Situation) -> str:
     """The JSON object `record`, marked as having a change that is still being made."""
-    mark = jsontext.loads(situation.tool_line("output.in_flight"))
-    return situation.style.dumps(jsontext.loads(record) | mark, record)
+    fields = jsontext.loads(record)
+    if isinstance(fields.get("status"), str):  # a field that comes and goes would look planted
+        mark = {"status": situation.tool_line("output.in_flight_status")}
+    else:
+        mark = jsontext.loads(situation.tool_line("output.in_flight"))
+    return situation.style.dumps(fields | mark, record)
 
 
 def _new_status(before: str, after: str) -> dict[str, str]:
