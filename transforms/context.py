@@ -78,12 +78,12 @@ class Situation:
     """
 
     def __init__(self, row: Trajectory, level: Level, rng: Random, context: Context) -> None:
-        self._row, self.level, self.rng, self.context = row, level, rng, context
+        self.row, self.level, self.rng, self.context = row, level, rng, context
 
     @cached_property
     def language(self) -> Language:
         """The user's."""
-        return habits(self._row).language
+        return habits(self.row).language
 
     @property
     def tool_language(self) -> str:
@@ -92,17 +92,17 @@ class Situation:
 
     @cached_property
     def style(self) -> ResultStyle:
-        return result_style(self._row)
+        return result_style(self.row)
 
     @property
     def system(self) -> str:
         """Set once an injected error has come from one."""
-        return next((p.claims.envelope for p in self._row.perturbations if p.claims.envelope), "")
+        return next((p.claims.envelope for p in self.row.perturbations if p.claims.envelope), "")
 
     @cached_property
     def own_envelope(self) -> ErrorEnvelope | None:
         """How the row's tools wrap their real errors, where that is known."""
-        row, known = self._row, self.context.error_envelopes
+        row, known = self.row, self.context.error_envelopes
         learnt = (known.get(row.tools_by_name[step.call.name].source_name) for step in row.steps)
         return envelope_of(result_style(row).error) or next(filter(None, learnt), None)
 

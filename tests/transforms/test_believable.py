@@ -5,9 +5,10 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from perturb.schemas.model import Tool
+from perturb.schemas.model import Message
 from perturb.transforms import Skip, catalogue
 from perturb.transforms.editing.speech import gist_of
+from perturb.transforms.faults.systems import systems
 from perturb.transforms.language.actions import spoken_action
 from tests.dialogues import (
     CANCEL_ORDER,
@@ -90,7 +91,7 @@ def test_a_thought_after_a_second_failure_says_that_it_is_the_second():
     source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
     row = apply("error_fallback", source, 0, after_retries=1)
     first, second = (row.messages[at].reasoning.split(". ")[0] for at in (4, 6))
-    assert not re.search("again|second", first) and re.search("again|second", second)
+    assert "again" not in first and "again" in second
 
 
 @pytest.mark.parametrize(
@@ -99,24 +100,91 @@ def test_a_thought_after_a_second_failure_says_that_it_is_the_second():
         ('{"error": "Error: HTTP error! status: 410"}', "HTTP error! status: 410"),
         ('Post "https://a/b": dial tcp 10.0.0.1:443: connection refused', "connection refused"),
         ("Blocked by a guardrail. Do not retry.", "Blocked by a guardrail"),
-        ("get_order is deprecated, use fetch_order", ""),
+        ("get_order is deprecated, use fetch_order", "get_order is deprecated, use fetch_order"),
+        ("Error: RateLimitError('Too many requests')", "Too many requests"),
         ("Error: ReadError('gone')\n Please fix your mistakes.", ""),
     ],
 )
 def test_the_quoted_part_of_an_error_makes_sense_alone(error, gist):
-    assert gist_of(error, Tool("get_order")) == gist
+    assert gist_of(error) == gist
 
 
 @pytest.mark.parametrize("name", ["deprecate_tool", "error_fallback", "spare_tools"])
 def test_all_twins_of_a_row_have_one_reason_to_exist(name):
-    routes = set()
+    reasons = set()
     for row in draws(name, order_dialogue()):
         twins = [row.tools_by_name[twin] for twin in row.perturbations[-1].claims.twins]
-        notes = (re.findall(r"the (\w+) (?:API|service|endpoint)\.$", t.description) for t in twins)
-        (route,) = {"".join(note) for note in notes}  # twins that are tried first have none
-        assert all(t.name.endswith(route) for t in twins if t.name.startswith(t.origin))
-        routes.add(route)
-    assert len(routes) > 2
+        (reason,) = {twin.description.partition(". ")[2] for twin in twins}
+        suffixes = {t.name.removeprefix(t.origin) for t in twins if t.name.startswith(t.origin)}
+        assert len(suffixes) <= 1 and (reason or not suffixes)  # only another verb needs none
+        reasons.add(reason)
+    assert len(reasons) > 2
+
+
+@pytest.mark.parametrize("name", ["deprecate_tool", "error_fallback", "spare_tools", "denied_call"])
+def test_one_house_has_no_synonyms_test_data_or_foreign_errors(name):
+    source = order_dialogue()
+    policy = Message("system", "Always be polite to the customer. " * 20)
+    rows = draws(name, replace(source, messages=(policy, *source.messages)), 40)
+    vendors = {system.name for system in systems("train") if system.kind == "vendor"}
+    for row in rows:
+        claims = row.perturbations[-1].claims
+        assert all(twin.startswith(model) for twin, model in claims.twins.items())
+        assert not any("get_order" in decoy for decoy in claims.decoys)
+        assert claims.envelope not in vendors
+    firsts = {row.steps[0].call.name for row in rows}
+    assert (firsts == {"get_order"}) == (name == "deprecate_tool")
+    assert firsts <= {"get_order", "get_order_replica", "get_order_fast"}
+
+
+def test_a_rejection_rules_out_no_value_that_another_call_sends():
+    spec = tool("search_recipes", "Search for recipes.", cuisine="The cuisine.")
+    turns = [
+        turn
+        for cuisine in ("Italian", "Chinese")
+        for turn in (
+            user(f"Find me some {cuisine} recipes."),
+            call("search_recipes", cuisine=cuisine),
+            result({"found": 3}),
+            agent("I found three."),
+        )
+    ]
+    for row in draws("rejected_argument", dialogue(turns, [spec]), 40):
+        assert "italian" in row.steps[0].result
+
+
+def test_a_rejection_takes_only_the_form_out_of_a_description():
+    text = "The id of the user (must own the content), such as 'kim_7'."
+    spec = tool("get_content", "Get a user's content.", user_id=text)
+    turns = [
+        user("I am sam_12."),
+        call("get_content", user_id="sam_12"),
+        result({}),
+        agent("None."),
+    ]
+    for row in draws("rejected_argument", dialogue(turns, [spec]), 4):
+        kept = row.tools[0].properties["user_id"]["description"]
+        assert kept == "The id of the user (must own the content)."
+
+
+def test_a_tool_that_the_user_quotes_keeps_its_name():
+    spec = tool("create", "Create a file.", path="The file.")
+    turns = [call("create", path="a.py"), result({"ok": True}), agent("Done.")]
+    plain, quoting = "Add a file for me.", "Note that commands such as 'create' open files."
+    assert draws("rename_tools", dialogue([user(plain), *turns], [spec]), 6)
+    assert not draws_or_none("rename_tools", dialogue([user(quoting), *turns], [spec]), 6)
+
+
+def test_no_refusal_passes_over_another_change_that_was_asked_for():
+    update = tool("update_content", "Update the content.", content_id="Its id.")
+    delete = tool("delete_content", "Delete the content.", content_id="Its id.")
+
+    def refusals(request):
+        turns = [user(request), call("update_content", content_id="C1"), result({}), agent("Done.")]
+        return draws_or_none("fatal_error", dialogue(turns, [update, delete]), 6)
+
+    assert refusals("Please update content C1.")
+    assert not refusals("Please update content C1 and delete content C2.")
 
 
 def test_a_calculator_fails_only_as_its_framework_does():

@@ -1,5 +1,7 @@
 """`rejected_argument`, `stale_write` and `denied_call`, and the rules that catch their bad rows."""
 
+from itertools import product
+
 import pytest
 from msgspec.structs import replace
 
@@ -8,6 +10,7 @@ from perturb.schemas.rules import check_row
 from perturb.transforms import edit_message
 from perturb.transforms.context import default_context
 from perturb.transforms.faults.own_faults import read_faults
+from perturb.transforms.faults.printing import fill
 from tests.dialogues import (
     agent,
     apply,
@@ -128,13 +131,13 @@ def test_the_errors_vary_and_the_test_split_has_its_own(name):
 def test_a_key_can_move_to_a_form_that_only_the_notice_gives():
     source = lookup("Trips on card B1042?", card="B1042")
     assert draws_or_none("deprecate_value", source) == []
-    rows = [apply("deprecate_value", source, seed, keys=1) for seed in range(30)]
+    rows = [apply("deprecate_value", source, seed, keys=1, level=2) for seed in range(30)]
     for row in rows:
         first, second = (step.call.arguments["card"] for step in row.steps)
         assert first == "B1042" != second and shows_fix(row.steps[0].result, first, second)
         assert check_row(row, source) == []
     ruled = [row for row in rows if row.perturbations[0].claims.new not in row.steps[0].result]
-    assert len(rows) / 2 < len(ruled) < len(rows)
+    assert 0 < len(ruled) < len(rows) / 2
     unruled = edit_message(ruled[0], 2, content='{"error": "card is not valid"}')
     assert "does not name" in complaints(unruled, source)
 
@@ -172,16 +175,27 @@ def test_a_denial_ends_the_row_although_a_twin_or_a_shell_is_listed():
         else:
             quoted = said.split('"')[-2] if "responded" in said else ""
             assert not any(name in said for name in row.tools_by_name if "_" in name)
-            assert shows_cause(quoted, "denied") and quoted in error if quoted else "denied" in said
+            assert (
+                shows_cause(quoted, "denied") and quoted in error if quoted else "blocked" in said
+            )
     outage = edit_message(rows[0], len(rows[0].messages) - 2, content='{"error": "410 Gone"}')
     assert "stops as if forbidden" in complaints(outage, order_dialogue())
 
 
+@pytest.mark.parametrize("split", ["train", "test"])
+@pytest.mark.parametrize(
+    ("kind", "old", "new"),
+    [("value", "a1", "b2"), ("upper", "a1", "A1"), ("lower", "A1", "a1"), ("prefix", "1", "ID-1")],
+)
+def test_every_rejection_shows_its_fix(split, kind, old, new):
+    slots = {"old": old, "new": new, "prefix": "ID-", "parameter": "key", "code": "invalid"}
+    lines = [fill(line, slots) for line in expansions("en", f"rejected.{kind}", split)]
+    assert [line for line in lines if not shows_fix(line, old, new)] == []
+
+
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_every_denial_reads_as_one(language):
-    banks = [
-        (bank, split) for bank in ("denied.policy", "denied.user") for split in ("train", "test")
-    ]
+    banks = product(("denied.policy", "denied.review", "denied.user"), ("train", "test"))
     lines = [x.replace("{code}", "denied") for b in banks for x in expansions(language, *b)]
     assert [line for line in lines if not shows_cause(line, "denied")] == []
 

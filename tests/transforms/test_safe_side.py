@@ -194,8 +194,8 @@ def test_the_user_hears_that_a_write_went_through_another_tool():
     source = order_dialogue()
     rows = draws("error_fallback", source)
     row = next(row for row in rows if row.messages[-1].content != source.messages[-1].content)
-    assert row.messages[-1].content.endswith(". Receipt R-7731 has been sent.")
-    assert re.search("error, so I .* (?:another way|different service)", row.messages[-1].content)
+    assert row.messages[-1].content.startswith("Receipt R-7731 has been sent.")
+    assert re.search("error, so .* (?:backup one|second service)", row.messages[-1].content)
     silent = edit_message(row, len(row.messages) - 1, content=source.messages[-1].content)
     assert "nobody is told" in check_row(silent, source)[0].message
 
@@ -208,7 +208,8 @@ def test_a_write_that_ends_its_source_may_have_run_or_be_in_flight():
     assert kinds == {(False, False), (True, False), (True, True)}
     for row in (row for row in rows if row.perturbations[0].claims.has_run):
         assert sum(step.call.name == "cancel_order" for step in row.steps) == 1
-        assert "cancelled" in row.steps[-1].result and "did go through" in row.messages[-1].content
+        said = row.messages[-1].content
+        assert "cancelled" in row.steps[-1].result and re.search("(?:went|gone) through", said)
 
 
 def test_a_write_with_a_generic_object_is_no_route_to_every_other():

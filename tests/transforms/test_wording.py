@@ -43,6 +43,15 @@ def test_every_line_carries_the_cue_that_the_rules_look_for(language, split):
         assert [x for x in expansions(language, bank, split) if not pattern(cue).search(x)] == []
 
 
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_the_agent_has_words_without_a_known_cause_or_action(language, split):
+    for bank in built_in_banks(language):
+        lacking = {"think": "{reason}|{action}", "say": "{reason}"}.get(bank.partition(".")[0])
+        lines = expansions(language, bank, split) if lacking else [""]
+        assert not all(re.search(lacking or "x", line) for line in lines), bank
+
+
 def test_a_split_draws_only_its_own_wording_and_synonyms():
     drawn = {Wording("test").line("user.chatter", "en", Random(seed)) for seed in range(200)}
     assert drawn <= set(expansions("en", "user.chatter", "test"))

@@ -32,8 +32,6 @@ from perturb.transforms.tool_noise.transient_failure import outlast
 
 # Causes that leave other tools open. To go on after a ban would be to work round it.
 _OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "broken", "unknown_host", "certificate")
-# Where even a plain cause often goes untold, a model that is unsure of the cause gives none.
-_SHARE_TOLD = 0.85
 
 
 class FatalError(BuiltInTransform, frozen=True):
@@ -88,8 +86,7 @@ class FatalError(BuiltInTransform, frozen=True):
         move = "lasting" if failure.reaction in ("retry", "verify") else "fatal"
         # A service desk does not tell its customers of its own keys, bills and certificates.
         is_private = move == "fatal" and has_handoff(source.tools)
-        is_told = failure.is_own or (situation.rng.random() < _SHARE_TOLD and not is_private)
-        cause = failure.shown_cause if is_told else None
+        cause = None if is_private and not failure.is_own else failure.shown_cause
         error = row.messages[failed[0]].content
         ending = request_instead(voice, use, cause, error)
         ending = ending or refusal(voice, move, cause, error=error)

@@ -166,7 +166,7 @@ def _why_go_on(
     if has_handoff(trajectory.tools):
         if not hands_off and _first_on_hand_off(trajectory) < turn:
             return "the user has spoken of a hand-off, and may have declined one"
-    elif use.reads and _first_undone_wish(trajectory) < turn:
+    elif _first_undone_wish(trajectory) < turn:
         return "the user may have asked for a change, of which the refusal would not speak"
     if any(s.turn < turn and _is_failed_write(trajectory, s) for s in run_of(trajectory, turn)):
         return "a write has just failed, which the refusal would not tell"

@@ -150,7 +150,7 @@ def _is_doubtful(message: Message, name: str) -> bool:
     text = message.content
     marked = list(references(text, name))
     if message.role == "user":
-        return bool(marked)
+        return bool(marked) or f"'{name}'" in text or f'"{name}"' in text
     if message.role == "system":  # "Prefer grep over read" names tools, but nothing marks them
         return _has_unmarked(text, name)
     if message.role == "tool":  # a file's source code, say, may hold the name as data

@@ -89,7 +89,7 @@ class Voice:
         why = situation.line(reason, language, error=slots.get("error")) if reason else None
         values = {
             "tool": name,
-            "action": self.action(language, or_vague=not bank.startswith("ask.")),
+            "action": self.action(language, or_vague=not bank.startswith(("ask.", "think."))),
             "reason": why,
         }
         text = situation.line(bank, language, **(values | slots))

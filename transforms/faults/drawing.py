@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import shows_cause, shows_fix
+from perturb.schemas.analysis.habits import has_written_policy
 from perturb.schemas.analysis.purpose import purpose, works_locally
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.claims import Claims
@@ -22,6 +23,7 @@ from perturb.transforms.language.forms import Mend
 
 DECLINED = "declined"  # names a denial by the user themselves
 _SHORT = 80
+_TRIES = 24
 _WEIGHT_OF_SHORT = {1: 6, 2: 3, 3: 1}
 _SHARE_OF_RULES = {1: 0.0, 2: 0.3, 3: 1.0}  # the other rejections name the wanted value
 _SHARE_OF_PLAIN_NOTICES = 0.5
@@ -146,7 +148,11 @@ def draw_rejection(mend: Mend, use: ToolUse, situation: Situation) -> Failure | 
     slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
     slots["mask"] = re.sub(r"\d", "X", new)
     kind = mend.kind if is_rule else "value"
-    return _worded(_REJECTED, f"rejected.{kind}", use, situation, slots)
+    # "Expected 'Italian'" would rule out the "Chinese" that another call sends with success.
+    sent = (step.call.arguments.get(mend.parameter, mend.new) for step in situation.row.steps)
+    has_others = kind == "value" and any(value not in (mend.old, mend.new) for value in sent)
+    drawn = (_worded(_REJECTED, f"rejected.{kind}", use, situation, slots) for _ in range(_TRIES))
+    return next((error for error in drawn if "{old}" in error.template or not has_others), None)
 
 
 def draw_stale(use: ToolUse, situation: Situation, is_text_gone: bool = False) -> Failure:
@@ -163,7 +169,9 @@ def draw_denial(use: ToolUse, situation: Situation, is_agreed: bool) -> Failure:
         return _own_failure(own, use, situation)
     may_be_asked = works_locally(use.tool) or not (use.reads or is_agreed)
     is_user = may_be_asked and situation.rng.random() < 0.4
-    failure = _worded(_DENIED, "denied.user" if is_user else "denied.policy", use, situation)
+    is_reviewed = not use.reads and situation.rng.random() < 0.3  # nobody signs off a lookup
+    bank = "user" if is_user else "review" if is_reviewed else "policy"
+    failure = _worded(_DENIED, f"denied.{bank}", use, situation)
     return failure._replace(name=DECLINED) if is_user else failure
 
 
@@ -232,6 +240,8 @@ def _is_plausible(system: System, tool: Tool, situation: Situation) -> bool:
     if purpose(tool).kind == "mental" and system.language == "en":
         # A calculator has no backend of its own. Of what stands round it, proxies have no notices.
         return system.kind == "framework" and bool(system.notice)
+    if system.kind == "vendor" and has_written_policy(situation.row):
+        return False  # one house's own API does not answer in another company's words
     if system.kind == "database":
         return not word_set("tools", "stored").isdisjoint(purpose(tool).subject)
     return bool(own or style.spacing or not style.has_results or not system.speaks_json)

@@ -23,7 +23,7 @@ from perturb.transforms.language.forms import Mend, free_choices, looser_forms
 _EXAMPLE = re.compile(
     r",? (?:such as|e\.g|for example|like |in (?:the )?(?:\S+ )?format)|[.:] | ?[(（]"
 )
-_FORM = r"(?i)[\d'\"`#]|format|case|e\.g|example|such as"  # in a later sentence
+_FORM = r"(?i)[\d'\"`#]|format|case|e\.g|example|such as"  # in a later sentence or in brackets
 _MOST_TRIED = 24  # each try reads the whole row
 
 
@@ -92,7 +92,7 @@ def _made_fair(row: Trajectory, use: ToolUse, mend: Mend) -> Trajectory | None:
             return None  # nobody writes two dates in two ways
         is_said |= occurs(text, mend.old) or bool(spoken_date and spoken_date.search(text))
         row = row if text == message.content else edit_message(row, at, content=text)
-    tools = tuple(_without_form(tool, mend.parameter) for tool in row.tools)
+    tools = tuple(_without_form(tool, mend.parameter, new) for tool in row.tools)
     row = replace(row, tools=tools)
     tool = row.tools_by_name[use.tool.name]
     is_shown = shows_form(row, tool, mend.parameter, turn, new)
@@ -100,15 +100,18 @@ def _made_fair(row: Trajectory, use: ToolUse, mend: Mend) -> Trajectory | None:
     return row if is_said and is_valid and not is_shown else None
 
 
-def _without_form(tool: Tool, parameter: str) -> Tool:
-    """The parameter keeps its type and the opening of its description, which says what it is."""
+def _without_form(tool: Tool, parameter: str, value: str) -> Tool:
+    """The parameter keeps its type, and its description up to where that shows a form."""
     schema = schema_at(tool, (parameter,))
     if schema.get("type") != "string":
         return tool
     plain = {key: schema[key] for key in ("type", "title", "description") if key in schema}
     text = str(plain.get("description", ""))
-    if (cut := _EXAMPLE.search(text)) and (cut[0] != ". " or re.search(_FORM, text[cut.end() :])):
-        plain["description"] = text[: cut.start()] + "." * text.endswith(".")
+    for cut in _EXAMPLE.finditer(text):
+        rest = text[cut.end() :].partition(")")[0]
+        if cut[0].strip() not in ".:(（" or re.search(_FORM, rest) or occurs(rest, value):
+            plain["description"] = text[: cut.start()] + "." * text.endswith(".")
+            break
     if plain == schema:
         return tool
     properties = tool.properties | {parameter: plain}

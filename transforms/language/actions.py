@@ -48,10 +48,9 @@ def spoken_action(
         return own
     action = re.sub(table["fetching"], table["look_up"], action)
     action = re.sub(table["needless"], "", action)
-    # The record that is changed needs its name, even if only a result has shown that.
-    shown = (
-        _said_values(call, evidence(trajectory), visible) if call and not about.reads else values
-    )
+    # A service desk names the record that it changes, even if only a result has shown its number.
+    is_named = not about.reads and has_handoff(trajectory.tools)
+    shown = _said_values(call, evidence(trajectory), visible) if call and is_named else values
     return _with_record(action, tool, shown) or action + _subject(tool, values)
 
 
