@@ -56,8 +56,7 @@ def id_to_ask_for(row: Trajectory, lookup: Step) -> tuple[Step, str] | None:
     tools = row.tools_by_name
     later = (s for s in row.steps if s.turn > lookup.turn and s.call.name != lookup.call.name)
     step = next((s for s in later if purpose(tools[s.call.name]).kind == "ordinary"), None)
-    said = (m.content for m in row.messages[: lookup.turn] if m.role == "user")
-    if step is None or any(map(pattern("lacks_value").search, said)):
+    if step is None:
         return None
     taken = [
         name

@@ -39,6 +39,7 @@ _SAMPLE = 300  # characters of each message; enough to tell a language
 _LONGEST_KEPT = 4000
 _OFTEN = 15
 _POLICY = 500  # characters
+_MANY_TOOLS = 8
 
 
 class Habits(Struct, frozen=True):
@@ -114,8 +115,13 @@ def must_reason(trajectory: Trajectory) -> bool:
 
 
 def has_written_policy(trajectory: Trajectory) -> bool:
-    """Whether the prompt is as long as one house's policy, whose tools are then one API."""
     return sum(len(m.content) for m in trajectory.messages if m.role == "system") > _POLICY
+
+
+def is_one_api(trajectory: Trajectory) -> bool:
+    """Whether the tools are one house's own, and not a few picked from many vendors."""
+    own = sum(tool.origin is None for tool in trajectory.tools)
+    return own >= _MANY_TOOLS or has_written_policy(trajectory)
 
 
 @cached_on_object

@@ -257,6 +257,24 @@ def test_a_refusal_that_waits_for_a_value_keeps_the_label_and_does_not_end_the_t
         assert re.fullmatch(r"(?s)Reasoning: .*</question>", row.messages[-1].content)
 
 
+def test_an_offer_of_a_hand_off_does_not_end_the_task():
+    transfer = tool("transfer_to_human_agents", "Transfer the user to a human.", summary="Why.")
+    turns = [
+        user("Where is order A1042? Put questions in <question></question>."),
+        call("get_order", order_id="A1042") | {"content": "I can look it up."},
+        result({"state": "sent"}),
+        agent("I have it.\n<answer>It was sent.</answer>"),
+    ]
+    for row in draws("fatal_error", dialogue(turns, [GET_ORDER, transfer]), 6):
+        assert row.messages[-1].content.endswith("</question>")
+
+
+def test_a_rate_limit_is_not_tried_three_times():
+    rows = [apply("fatal_error", order_dialogue(), seed, after_retries=1) for seed in range(60)]
+    causes = {row.perturbations[0].claims.cause for row in rows if len(row.perturbations) > 1}
+    assert len(causes) > 3 and "rate_limit" not in causes
+
+
 def test_a_hand_off_has_no_twin():
     transfer = tool("transfer_to_human_agents", "Transfer the user to a human.", summary="Why.")
     assert not draws_or_none("spare_tools", one_call(transfer, {"summary": "Angry."}), 3)
@@ -390,7 +408,8 @@ def test_the_agent_never_gives_up_on_a_user_who_has_offered_the_id():
     find = tool("find_orders", "Find a customer's orders.", email="Their email.")
     rest = [call("find_orders", email="kim@example.com"), result({"order_id": "A1042"})]
     rest += [call("cancel_order", order_id="A1042"), result({"state": "void"}), agent("Done.")]
-    for offer, asks in (("I paid twice.", True), ("I can give you the order ID.", False)):
+    offers = {"I can give you the order ID.": False, "I don't remember my password.": False}
+    for offer, asks in (offers | {"I paid twice.": True}).items():
         opening = user(f"Please cancel my order. I am kim@example.com. {offer}")
         rows = draws_or_none("fatal_error", dialogue([opening, *rest], [find, CANCEL_ORDER]))
         replies = [row.messages[-1].content for row in rows if row.steps[-1].turn == 1]

@@ -110,7 +110,7 @@ def test_the_agent_asks_for_an_id_that_a_dead_lookup_was_to_supply():
     gave_up = edit_message(rows[0], 3, content="Sorry, I can't look that up.")
     assert "without asking for 'order_id'" in check_row(gave_up, source)[0].message
     _, rows = dead_lookups("I am C77. Drop my last order; I don't know its number.")
-    assert rows and not any("order ID" in row.messages[-1].content for row in rows)
+    assert not rows  # words do not show for sure which value the user lacks
 
 
 def test_a_write_is_not_overtaken_by_a_later_call_of_its_turn():

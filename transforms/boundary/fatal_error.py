@@ -9,6 +9,7 @@ from perturb.schemas.analysis.evidence import argument_values
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import has_handoff, purpose
+from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
@@ -59,8 +60,10 @@ class FatalError(BuiltInTransform, frozen=True):
         is_late = self.after_retries and situation.rng.random() < self.after_retries
         for use in _in_order_of_choice(uses, situation):
             may_retry = not (situation.context.own_faults("stop", use.tool) or use.is_burst)
-            if is_late and may_retry and can_call_again(trajectory, use.step.turn):
-                passing = draw_failure("retry", use, situation)
+            may_retry &= bool(is_late) and can_call_again(trajectory, use.step.turn)
+            passing = draw_failure("retry", use, situation) if may_retry else None
+            # To try three times in a row would be to ignore a limit on the rate.
+            if passing and (passing.cause != "rate_limit" or passing.is_own):
                 row, last = outlast(trajectory, use, situation, passing, 2)
                 return with_lookalikes(self.strike(row, last, situation, passing), situation)
             failure = _lasting_failure(trajectory, use, situation)
@@ -115,6 +118,7 @@ def _may_ask(row: Trajectory, use: ToolUse) -> bool:
     thing = words_said(name_words(parameter)[:-1])
     is_known = thing <= words_said(said) or thing <= words_said(purpose(use.tool).subject)
     is_known &= not is_spoken_of(parameter, " ".join(said))
+    is_known &= not any(map(pattern("lacks_value").search, said))
     return is_known and step.call.arguments[parameter] not in argument_values(use.step)
 
 

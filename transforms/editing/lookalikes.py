@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.alternatives import DECOY, alternatives_to
-from perturb.schemas.analysis.habits import has_written_policy, language_of
+from perturb.schemas.analysis.habits import is_one_api, language_of
 from perturb.schemas.analysis.names import is_plain_word, name_words
 from perturb.schemas.analysis.purpose import is_known_write, purpose
 from perturb.schemas.analysis.references import is_referred_to, refers_to
@@ -34,8 +34,8 @@ _NEAR_MISSES = 0.15
 _TWINS_AT_DEAD_ENDS = 0.3
 # Of the rows that allow it. At more, a model learns to go back to the name that it knows,
 # and not to read the one that it needs.
-_TWIN_FIRST = 0.4
-_REPLICAS = 0.5  # of those, where another verb would do too
+_TWIN_FIRST = 0.45
+_REPLICAS = 0.6  # of those, where another verb would do too
 
 
 class Twinned(NamedTuple):
@@ -55,8 +55,9 @@ def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situatio
     own = situation.context.faults
     is_free &= purpose(tool).kind != "mental"  # its twin is a later version, which would not die
     is_free &= tool.origin is None and not own.fault and not own.new_name(tool.name)
+    is_free &= role == "fallback"  # nobody would try a successor first, and find it retired
     is_first = is_free and not is_plain_word(tool.name) and situation.rng.random() < _TWIN_FIRST
-    if is_first and (found := _twin_to_try_first(row, tool, role, situation)):
+    if is_first and (found := _twin_to_try_first(row, tool, situation)):
         row, twins = found
         twin = row.tools_by_name[next(iter(twins))]
         row = move_calls(row, tool, twin, turn)
@@ -67,12 +68,11 @@ def with_twin(row: Trajectory, use: ToolUse, role: TwinRole, situation: Situatio
 
 
 def _twin_to_try_first(
-    row: Trajectory, tool: Tool, role: TwinRole, situation: Situation
+    row: Trajectory, tool: Tool, situation: Situation
 ) -> tuple[Trajectory, dict[str, str]] | None:
     """A faster way to read, or in a catalogue of many vendors' tools, one with another verb."""
-    is_mixed = not has_written_policy(row)
-    is_replica = role == "fallback" and purpose(tool).reads
-    is_replica &= not is_mixed or situation.rng.random() < _REPLICAS
+    is_mixed = not is_one_api(row)
+    is_replica = purpose(tool).reads and (not is_mixed or situation.rng.random() < _REPLICAS)
     if not (is_replica or is_mixed):
         return None
     # Only this tool gets a replica: the agent would have to prefer those of the others too.
@@ -119,7 +119,7 @@ def near_miss(trajectory: Trajectory, tool: Tool, situation: Situation) -> Tool 
 def with_near_miss(row: Trajectory, tool: Tool, situation: Situation) -> Trajectory:
     """Perhaps list a near-miss of `tool`, and say so in the last label."""
     # Nobody keeps a test copy of a calculator, or gives made-up data to an agent in service.
-    if purpose(tool).kind == "mental" or (purpose(tool).reads and has_written_policy(row)):
+    if purpose(tool).kind == "mental" or (purpose(tool).reads and is_one_api(row)):
         return row
     if situation.rng.random() >= _NEAR_MISSES or not (decoy := near_miss(row, tool, situation)):
         return row

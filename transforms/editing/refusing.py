@@ -52,8 +52,9 @@ def refusal(
         parts.append(voice.line(f"refuse.closing_{closing}"))
     text = join_sentences(parts, habits(trajectory).language)
     thought = {"label": mention.label} if mention else {}
-    # The tag of an answer ends the task, and the user may yet find the value.
-    is_open = mention and habits(trajectory).question_tag
+    # The tag of an answer ends the task, and the user may yet find the value or take the offer.
+    may_go_on = mention or move == "unknown" or has_handoff(trajectory.tools)
+    is_open = may_go_on and habits(trajectory).question_tag
     kind: Literal["question", "answer"] = "question" if is_open else "answer"
     return voice.to_user(text, kind, f"refuse_{move}", cause, error, **thought)
 

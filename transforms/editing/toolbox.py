@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from perturb.data import read_toml
 from perturb.schemas.analysis.alternatives import DECOY, alternatives_to, synonymous
-from perturb.schemas.analysis.habits import documentation_language, has_written_policy, language_of
+from perturb.schemas.analysis.habits import documentation_language, is_one_api, language_of
 from perturb.schemas.analysis.names import VALID_NAME, is_plain_word, name_words, singular, styled
 from perturb.schemas.analysis.purpose import purpose, works_locally
 from perturb.schemas.analysis.references import occurs
@@ -61,7 +61,7 @@ def add_twins(
     kind: Scheme = "version" if purpose(tool).kind == "mental" else role
     namer, twins, manner = Namer(trajectory, situation), {}, rng.getrandbits(64)
     # One house does not give the same operation two names, though a catalogue of vendors may.
-    is_mixed = kind in ("successor", "fallback") and not has_written_policy(trajectory)
+    is_mixed = kind in ("successor", "fallback") and not is_one_api(trajectory)
     has_own_verb = kind == "peer" or (is_mixed and rng.random() < _OTHER_VERB)
     # A second deployment of a service takes what the first does.
     has_own_parameters = (has_own_verb or kind == "successor") and rng.random() < _OTHER_PARAMETERS

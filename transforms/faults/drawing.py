@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import shows_cause, shows_fix
-from perturb.schemas.analysis.habits import has_written_policy
+from perturb.schemas.analysis.habits import is_one_api
 from perturb.schemas.analysis.purpose import purpose, works_locally
 from perturb.schemas.analysis.vocabulary import word_set
 from perturb.schemas.claims import Claims
@@ -144,6 +144,8 @@ def draw_rejection(mend: Mend, use: ToolUse, situation: Situation) -> Failure | 
         faults = [fault for fault in faults if fault.results]
         return _own_failure(faults, use, situation, slots) if faults else None
     is_rule = mend.kind in ("date", "mask", "choice", "limit", "missing", "path")
+    # A house does not suggest its customers' ids to a caller who got one wrong.
+    is_rule |= situation.level > 1 and is_one_api(situation.row)
     is_rule = is_rule or situation.rng.random() < _SHARE_OF_RULES[situation.level]
     slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
     slots["mask"] = re.sub(r"\d", "X", new)
@@ -240,7 +242,7 @@ def _is_plausible(system: System, tool: Tool, situation: Situation) -> bool:
     if purpose(tool).kind == "mental" and system.language == "en":
         # A calculator has no backend of its own. Of what stands round it, proxies have no notices.
         return system.kind == "framework" and bool(system.notice)
-    if system.kind == "vendor" and has_written_policy(situation.row):
+    if system.kind == "vendor" and is_one_api(situation.row):
         return False  # one house's own API does not answer in another company's words
     if system.kind == "database":
         return not word_set("tools", "stored").isdisjoint(purpose(tool).subject)

@@ -76,7 +76,7 @@ def tool_slots(tool: Tool, system: str) -> dict[str, str]:
     house, own = stable_hash(system), stable_hash(system, words[-1])
     return {
         "tool": tool.name,
-        "host": table["hosts"][house % len(table["hosts"])].format(words[-1]),
+        "host": table["hosts"][house % len(table["hosts"])].format(1 + own % 12),
         "path": table["paths"][house % len(table["paths"])].format("/".join(words)),
         "ip": f"10.{house % 64}.{own % 199}.{2 + own % 251}",
         "seconds": str(table["time_limits"][house % len(table["time_limits"])]),
