@@ -58,9 +58,8 @@ def _located(row: Trajectory, source: Trajectory, label: Perturbation) -> Iterat
     elif claims.fault == "corrected":
         later = [step for step in row.steps if step.turn > position]
         uses = [step for step in later if claims.parameter in _keys(step)]
-        exact = [
-            step for step in uses if mentions(jsontext.dumps(step.call.arguments), claims.said)
-        ]
+        sent = uses or later  # a twin may have another name for the parameter
+        exact = [s for s in sent if mentions(jsontext.dumps(s.call.arguments), claims.said)]
         yield from _first(row, exact or uses)
     elif reshaped := claims.reshaped:
         results = {s.answer for s in row.steps if s.call.name in reshaped and s.answer}

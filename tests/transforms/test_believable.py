@@ -99,6 +99,8 @@ def test_a_thought_after_a_second_failure_says_that_it_is_the_second():
     [
         ('{"error": "Error: HTTP error! status: 410"}', "HTTP error! status: 410"),
         ('Post "https://a/b": dial tcp 10.0.0.1:443: connection refused', "connection refused"),
+        ("410 Client Error: Gone for url: https://a/b", "410 Client Error: Gone"),
+        ("Error executing tool get_order: Server is busy", "Server is busy"),
         ("Blocked by a guardrail. Do not retry.", "Blocked by a guardrail"),
         ("get_order is deprecated, use fetch_order", "get_order is deprecated, use fetch_order"),
         ("Error: RateLimitError('Too many requests')", "Too many requests"),

@@ -209,7 +209,7 @@ def test_a_write_that_ends_its_source_may_have_run_or_be_in_flight():
     for row in (row for row in rows if row.perturbations[0].claims.has_run):
         assert sum(step.call.name == "cancel_order" for step in row.steps) == 1
         said = row.messages[-1].content
-        assert "cancelled" in row.steps[-1].result and re.search("(?:went|gone) through", said)
+        assert "cancelled" in row.steps[-1].result and re.search("(?:did go|gone) through", said)
 
 
 def test_a_write_with_a_generic_object_is_no_route_to_every_other():

@@ -23,6 +23,7 @@ from perturb.transforms.language.wording import LANGUAGES, built_in_banks, join_
 NO_WORDING = "there is no wording in the row's language"
 _LONGEST_QUOTE = 80  # characters
 _ERROR_SENTENCES = re.compile(r"[\r\n]|</?\w+>|(?<=\w\.) (?=[A-Z])")
+_WRAPPING = re.compile(r"\AError(?: executing tool \S+)?: | for url: \S+")
 _CODE = re.compile(
     r"\b(?:[45]\d\d(?: [A-Z][a-z]+)+|[A-Z]\w+(?:Error|Exception)"
     r"|E(?!RR)[A-Z]{4,}|[A-Z]+(?:_[A-Z]+)+)\b"
@@ -172,7 +173,7 @@ def gist_of(error: str) -> str:
     parsed = jsontext.container(error)
     texts = [error] if parsed is None else map(str, jsontext.scalars(parsed))
     sentences = _ERROR_SENTENCES.split(max(texts, key=_wordiness, default=""))
-    first = next(filter(str.strip, sentences), "").removeprefix("Error: ")
+    first = _WRAPPING.sub("", next(filter(str.strip, sentences), ""))
     for gist in (first, max(re.split(r": |\b\w+ = |\('|'\)", first), key=_wordiness)):
         is_words = " " in gist or not gist.isascii() or (gist.istitle() and len(gist) > 8)
         is_prose = is_words and not re.search(r"[/{}()\[\]=]", gist)

@@ -58,7 +58,12 @@ def add_twins(
     rng, context = situation.rng, situation.context
     others = [t for t in trajectory.tools if t is not tool and t.properties]
     others = [t for t in others if purpose(t).kind == "ordinary" and can_have_twin(t, context)]
-    kind: Scheme = "version" if purpose(tool).kind == "mental" else role
+    # Only a lookup has a second deployment with the same data. Anything else has a later version.
+    is_versioned = purpose(tool).kind == "mental" or (
+        role == "fallback" and not purpose(tool).reads
+    )
+    kind: Scheme = "version" if is_versioned else role
+    others = [other for other in others if kind != "fallback" or purpose(other).reads]
     namer, twins, manner = Namer(trajectory, situation), {}, rng.getrandbits(64)
     # One house does not give the same operation two names, though a catalogue of vendors may.
     is_mixed = kind in ("successor", "fallback") and not is_one_api(trajectory)
@@ -83,6 +88,7 @@ def add_twins(
             # A peer stands for one of the row's own tools, and a version speaks for itself.
             if not (real or kind == "peer" or re.search(r"[vV]\d", base.name)):
                 bank = "doc.route" if kind in ("successor", "version") else f"doc.{kind}"
+                bank = "doc.vendor" if kind == "fallback" and has_own_verb else bank
                 text = with_route(text, bank, namer.route(kind), context.wording, Random(manner))
             twin = replace(base, description=text)
             if has_own_parameters and not (same_parameters or real):

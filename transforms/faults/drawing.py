@@ -95,6 +95,7 @@ def draw_failure_from(
     def fitting(faults: Sequence[BuiltInFault]) -> list[BuiltInFault]:
         right = (fault for fault in faults if fault.reaction in (wanted, also))
         suited = (fault for fault in right if fault.cause not in _unsuited(wanted, use))
+        suited = (f for f in suited if f.cause != "billing" or not is_one_api(situation.row))
         sent = jsontext.dumps(use.step.call.arguments)
         return [f for f in suited if f.needs in sent and (not causes or f.cause in causes)]
 

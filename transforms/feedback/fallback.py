@@ -133,6 +133,7 @@ class ErrorFallback(SwitchToTwin, frozen=True):
             told = _with_aside(said, voice.line("say.other_tool"), situation.language)
             row = edit_message(row, at, content=told.join(row.messages[at].content.rsplit(said, 1)))
         is_late = self.after_retries and situation.rng.random() < self.after_retries
+        is_late = is_late and purpose(use.tool).kind != "mental"  # both versions would be down
         passing = None
         if is_late and not use.is_burst and not situation.context.own_faults("switch", use.tool):
             passing = draw_failure_from(_OUTAGES, "retry", use, situation)
@@ -153,7 +154,7 @@ class NullFallback(SwitchToTwin, frozen=True):
 
     def _suits(self, row: Trajectory, use: ToolUse, situation: Situation) -> bool:
         is_real = all(jsontext.container(step.result or "") not in ([], {}) for step in use.steps)
-        return use.reads and use.succeeded and is_real
+        return use.reads and use.succeeded and is_real and purpose(use.tool).kind != "mental"
 
     def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
         results = [EMPTY_RESULTS[self.level - 1]] * len(use.steps)
