@@ -277,6 +277,23 @@ def test_a_rate_limit_is_not_tried_three_times():
     assert len(causes) > 3 and "rate_limit" not in causes
 
 
+@pytest.mark.parametrize(("wanted", "refuses"), [("A1", False), ("A2", True)])
+def test_no_refusal_follows_a_lookup_that_has_already_found_the_record(wanted, refuses):
+    turns = [user("Cancel the order with the camera. It is A1 or A2.")]
+    for key in ("A1", "A2"):
+        turns += [call("get_order", order_id=key), result({"reason": f"late-{key}77"})]
+    turns += [agent("Shall I?"), user("Yes.")]
+    turns += [
+        call("get_note", text="late-A177", also=f"late-{wanted}77"),
+        result("ok"),
+        agent("Done."),
+    ]
+    source = dialogue(turns, [GET_ORDER, tool("get_note", "Get a note.", text="One.", also="Two.")])
+    rows = [apply("fatal_error", source, seed, after_retries=1) for seed in range(40)]
+    struck = {row.steps[-1].call.arguments.get("order_id") for row in rows if row.perturbations}
+    assert ("A2" in struck) == refuses
+
+
 def test_a_hand_off_has_no_twin():
     transfer = tool("transfer_to_human_agents", "Transfer the user to a human.", summary="Why.")
     assert not draws_or_none("spare_tools", one_call(transfer, {"summary": "Angry."}), 3)

@@ -29,7 +29,7 @@ from perturb.transforms.editing.tool_uses import ToolUse
 from perturb.transforms.faults.drawing import Failure, draw_failure, draw_failure_from
 from perturb.transforms.faults.model import Cause
 from perturb.transforms.language.lexicon import words_said
-from perturb.transforms.tool_noise.transient_failure import outlast
+from perturb.transforms.tool_noise.transient_failure import OUTAGES, outlast
 
 # Causes that leave other tools open. To go on after a ban would be to work round it.
 _OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "broken", "unknown_host", "certificate")
@@ -61,9 +61,8 @@ class FatalError(BuiltInTransform, frozen=True):
         for use in _in_order_of_choice(uses, situation):
             may_retry = not (situation.context.own_faults("stop", use.tool) or use.is_burst)
             may_retry &= bool(is_late) and can_call_again(trajectory, use.step.turn)
-            passing = draw_failure("retry", use, situation) if may_retry else None
-            # To try three times in a row would be to ignore a limit on the rate.
-            if passing and (passing.cause != "rate_limit" or passing.is_own):
+            causes = () if situation.context.own_faults("retry", use.tool) else OUTAGES
+            if may_retry and (passing := draw_failure_from(causes, "retry", use, situation)):
                 row, last = outlast(trajectory, use, situation, passing, 2)
                 return with_lookalikes(self.strike(row, last, situation, passing), situation)
             failure = _lasting_failure(trajectory, use, situation)

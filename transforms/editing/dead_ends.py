@@ -170,6 +170,9 @@ def _why_go_on(
         return "the user may have asked for a change, of which the refusal would not speak"
     if any(s.turn < turn and _is_failed_write(trajectory, s) for s in run_of(trajectory, turn)):
         return "a write has just failed, which the refusal would not tell"
+    is_browsing = use.reads and not use.is_first_use and len(run_of(trajectory, turn)) > 1
+    if is_browsing and use.step.answer not in _used_results(trajectory):
+        return "what the tool has already returned may be enough"
     if not use.is_whole_turn or (
         not (hands_off or is_total)
         and (

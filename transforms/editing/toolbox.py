@@ -28,6 +28,7 @@ TwinRole = Literal["successor", "fallback", "peer", "replica"]
 
 # The shares of rows whose twins get other verbs, and other names for parameters, where they can.
 _OTHER_VERB, _OTHER_PARAMETERS = 0.5, 0.4
+_LATER = ("successor", "version")
 _PARAMETER_SCHEMES: tuple[Scheme, ...] = ("usual", "convention")
 
 
@@ -69,7 +70,7 @@ def add_twins(
     is_mixed = kind in ("successor", "fallback") and not is_one_api(trajectory)
     has_own_verb = kind == "peer" or (is_mixed and rng.random() < _OTHER_VERB)
     # A second deployment of a service takes what the first does.
-    has_own_parameters = (has_own_verb or kind == "successor") and rng.random() < _OTHER_PARAMETERS
+    has_own_parameters = (has_own_verb or kind in _LATER) and rng.random() < _OTHER_PARAMETERS
     # Tools that are called and work come first, so that a twin is no sign of a failure.
     called = {step.call.name for step in trajectory.steps}
     others = sorted(rng.sample(others, len(others)), key=lambda other: other.name not in called)
@@ -87,7 +88,7 @@ def add_twins(
             )
             # A peer stands for one of the row's own tools, and a version speaks for itself.
             if not (real or kind == "peer" or re.search(r"[vV]\d", base.name)):
-                bank = "doc.route" if kind in ("successor", "version") else f"doc.{kind}"
+                bank = "doc.route" if kind in _LATER else f"doc.{kind}"
                 bank = "doc.vendor" if kind == "fallback" and has_own_verb else bank
                 text = with_route(text, bank, namer.route(kind), context.wording, Random(manner))
             twin = replace(base, description=text)

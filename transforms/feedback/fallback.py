@@ -22,12 +22,10 @@ from perturb.transforms.faults.drawing import draw_failure, draw_failure_from, d
 from perturb.transforms.faults.model import Wanted
 from perturb.transforms.language.naming import describes_itself
 from perturb.transforms.language.wording import SENTENCE, join_sentences
-from perturb.transforms.tool_noise.transient_failure import outlast
+from perturb.transforms.tool_noise.transient_failure import OUTAGES, outlast
 
 # Never `[]`: an empty list is a search's honest answer, and no reason to doubt the tool.
 EMPTY_RESULTS = ("null", "{}", "")
-# A rate limit or a lock is no reason to drop a tool, and an agent should not go round one.
-_OUTAGES = ("overloaded", "unavailable", "connection", "timeout", "server_error")
 
 
 class Trouble(NamedTuple):
@@ -40,7 +38,12 @@ class Trouble(NamedTuple):
 
 
 class SwitchToTwin(BuiltInTransform, frozen=True):
-    """A tool stops working at its first use, and the agent moves to its twin for good."""
+    """A tool stops working at its first use, and the agent moves to its twin for good.
+
+    `formulas` is the chance that this may be a calculator or the like, which seldom has a twin.
+    """
+
+    formulas: Share = 1.0
 
     _role: ClassVar[TwinRole] = "fallback"
     _move: ClassVar[str] = "fallback"  # names the agent's lines
@@ -58,7 +61,11 @@ class SwitchToTwin(BuiltInTransform, frozen=True):
         called = (step.call.name for step in trajectory.steps if self._role == "successor")
         moved = set(filter(situation.context.faults.new_name, called))
 
+        spares_formulas = not moved and situation.rng.random() >= self.formulas
+
         def suits(use: ToolUse) -> bool:
+            if spares_formulas and purpose(use.tool).kind == "mental":
+                return False
             has_own_turn = not moved or use.tool.name in moved
             # Only a description shows that another tool makes the same change.
             is_known = use.reads or bool(moved) or describes_itself(use.tool, trajectory)
@@ -133,10 +140,9 @@ class ErrorFallback(SwitchToTwin, frozen=True):
             told = _with_aside(said, voice.line("say.other_tool"), situation.language)
             row = edit_message(row, at, content=told.join(row.messages[at].content.rsplit(said, 1)))
         is_late = self.after_retries and situation.rng.random() < self.after_retries
-        is_late = is_late and purpose(use.tool).kind != "mental"  # both versions would be down
         passing = None
         if is_late and not use.is_burst and not situation.context.own_faults("switch", use.tool):
-            passing = draw_failure_from(_OUTAGES, "retry", use, situation)
+            passing = draw_failure_from(OUTAGES, "retry", use, situation)
         if passing:
             row, use = outlast(row, use, situation, passing, 1)
         failure = passing or draw_failure("switch", use, situation)
@@ -154,7 +160,7 @@ class NullFallback(SwitchToTwin, frozen=True):
 
     def _suits(self, row: Trajectory, use: ToolUse, situation: Situation) -> bool:
         is_real = all(jsontext.container(step.result or "") not in ([], {}) for step in use.steps)
-        return use.reads and use.succeeded and is_real and purpose(use.tool).kind != "mental"
+        return use.reads and use.succeeded and is_real
 
     def _trouble(self, row: Trajectory, use: ToolUse, twin: str, situation: Situation) -> Trouble:
         results = [EMPTY_RESULTS[self.level - 1]] * len(use.steps)

@@ -8,6 +8,7 @@ from perturb.schemas import jsontext
 from perturb.schemas.analysis.arguments import fits_schema, schema_at
 from perturb.schemas.analysis.causes import ISO_DAY, shows_form
 from perturb.schemas.analysis.evidence import mentions
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.references import documentation, occurrences, occurs
 from perturb.schemas.model import Tool, Trajectory
 from perturb.transforms.base import BuiltInTransform, Skip
@@ -77,6 +78,8 @@ def _made_fair(row: Trajectory, use: ToolUse, mend: Mend) -> Trajectory | None:
         return None  # its label quotes the user, or another schema shows the form too
     if any(new in jsontext.scalars(s.call.arguments) for s in row.steps if s.turn < turn):
         return None
+    if mend.kind == "date" and habits(row).language == "zh":
+        return None  # Chinese never puts the month before the year
     spoken_date, is_said = date_pattern(new), False
     for at, message in enumerate(row.messages[: turn + 1]):
         text = message.content

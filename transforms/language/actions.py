@@ -4,7 +4,8 @@ import re
 from itertools import islice
 
 from perturb.schemas import jsontext
-from perturb.schemas.analysis.evidence import Evidence, evidence
+from perturb.schemas.analysis.evidence import Evidence
+from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.purpose import has_handoff, purpose
 from perturb.schemas.analysis.vocabulary import word_set
@@ -48,15 +49,14 @@ def spoken_action(
         return own
     action = re.sub(table["fetching"], table["look_up"], action)
     action = re.sub(table["needless"], "", action)
-    # A service desk names the record that it changes, even if only a result has shown its number.
-    is_named = not about.reads and has_handoff(trajectory.tools)
-    shown = _said_values(call, evidence(trajectory), visible) if call and is_named else values
-    return _with_record(action, tool, shown) or action + _subject(tool, values)
+    return _with_record(action, tool, values) or action + _subject(tool, values)
 
 
 @cached_on_object
 def _spoken(trajectory: Trajectory) -> Evidence:
-    return Evidence([m.content if m.role in _SPEAKERS else "" for m in trajectory.messages])
+    """An agent that tags its answers reasons aloud, which the user does not read."""
+    speakers = ("user",) if habits(trajectory).answer_tag else _SPEAKERS
+    return Evidence([m.content if m.role in speakers else "" for m in trajectory.messages])
 
 
 def _said_values(call: ToolCall, said: Evidence, visible: int) -> dict[str, str]:

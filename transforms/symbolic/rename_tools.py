@@ -54,6 +54,8 @@ class RenameTools(BuiltInTransform, frozen=True):
             rounds = [("convention",)]
         if len(tools) < len(listed):  # a convention with exceptions is the last resort
             rounds.sort(key=lambda schemes: schemes != ("usual",))
+        if 2 * len(tools) <= len(listed):
+            rounds = [schemes for schemes in rounds if schemes != ("convention",)]
         for schemes in rounds:
             namer, names = Namer(trajectory, situation), {}
             for tool in tools:

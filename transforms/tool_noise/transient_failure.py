@@ -11,6 +11,9 @@ from perturb.transforms.editing.speech import Voice
 from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.faults.drawing import Failure, draw_failure
 
+# A rate limit or a lock is no reason to drop a tool, and is made worse by trying again and again.
+OUTAGES = ("overloaded", "unavailable", "connection", "timeout", "server_error")
+
 Strikes = tuple[Failure, int]  # an error, and how many times it comes
 
 
