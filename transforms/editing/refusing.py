@@ -23,7 +23,7 @@ from perturb.transforms.language.wording import SENTENCE, join_sentences
 
 _RECORD = re.compile(r"(?s)\A(.*?)(\w+ \S*\d\S*|)\Z")
 _CLOSINGS = {"lasting": "later", "unknown": "unknown", "fatal": "fatal", "denied": "denied"}
-_LONGEST_QUOTE = 240
+_LONGEST_QUOTE, _SHORT_REPLY = 240, 50
 
 
 def refusal(
@@ -47,7 +47,7 @@ def refusal(
         parts.append(voice.line("refuse.handoff"))
     elif mention and len(mention.label.split()) <= 3:  # a long label twice is clumsy
         parts.append(voice.line("refuse.closing_value", **slots))
-    elif move in _CLOSINGS:
+    elif move == "unknown" or (has_failed and not _is_terse(trajectory)):
         closing = DECLINED if cause == DECLINED else _CLOSINGS[move]
         parts.append(voice.line(f"refuse.closing_{closing}"))
     text = join_sentences(parts, habits(trajectory).language)
@@ -57,6 +57,12 @@ def refusal(
     is_open = may_go_on and habits(trajectory).question_tag
     kind: Literal["question", "answer"] = "question" if is_open else "answer"
     return voice.to_user(text, kind, f"refuse_{move}", cause, error, **thought)
+
+
+def _is_terse(row: Trajectory) -> bool:
+    """An agent whose replies are all one short sentence adds no courtesy to a refusal."""
+    replies = [m.content for m in row.messages if m.role == "assistant" and not m.tool_calls]
+    return bool(replies) and all(len(reply.encode()) <= _SHORT_REPLY for reply in replies)
 
 
 def request_instead(voice: Voice, use: ToolUse, cause: str | None, error: str) -> Message | None:

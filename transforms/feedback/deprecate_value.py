@@ -20,7 +20,7 @@ from perturb.transforms.language.codes import Code, codes_in, codes_like, migrat
 from perturb.transforms.language.forms import Mend, stricter_forms
 
 # Any key can take many prefixes, and most are in upper case already.
-_WEIGHTS = {"prefix": 2, "lower": 4, "upper": 8}
+_WEIGHTS = {"prefix": 3, "lower": 3, "upper": 7}
 
 
 class DeprecateValue(BuiltInTransform, frozen=True):

@@ -45,7 +45,8 @@ class RenameTools(BuiltInTransform, frozen=True):
             return Skip("such names are kept rare beside a written policy")
         # Uncalled tools change too: otherwise the odd name would point at the tool to call.
         listed = [tool for tool in trajectory.tools if not situation.context.is_protected(tool)]
-        tools = [tool for tool in listed if can_rename(trajectory, tool)]
+        fixed = {tool.source_name for tool in listed if not can_rename(trajectory, tool)}
+        tools = [tool for tool in listed if tool.source_name not in fixed]  # a twin stays with it
         rounds: list[tuple[Scheme, ...]] = [(scheme,) for scheme in _NATURAL[self.level]]
         rounds = [_PAPER[self.level]] if self.style == "paper" else rounds
         # A twin's name may be a synonym already, and a synonym of that drifts from the meaning.

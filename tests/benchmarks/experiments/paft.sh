@@ -15,10 +15,10 @@ arm() {
     perturb train "data-$name" --config "$here/sft.toml" --seed "$seed" --output "model-$name" \
         ${MODEL:+--model "$MODEL"}
     [ -e "$name.json" ] || perturb evaluate --agent "model-$name" --output "$name.json" \
-        --size small --wording "${WORDING:-final}" --tasks 42 --max-new-tokens 64 --batch-size 160
+        --size small --wording "${WORDING:-final}" --tasks 42 --max-new-tokens 80 --batch-size 160
 }
 
-[ -e corpus.jsonl ] || perturb sandbox --output corpus.jsonl --size small --tasks 2800
+[ -e corpus.jsonl ] || perturb sandbox --output corpus.jsonl --size small --tasks 3200
 export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$((($(nproc) + 1) / 2))}  # two arms share the cores
 arm seed1 1 >seed1.log &
 second=$!
