@@ -10,7 +10,7 @@ from perturb.schemas.identity import stable_fraction
 from perturb.schemas.model import Source, Split, Tool, Trajectory
 from perturb.schemas.rules import check_row
 from perturb.transforms.base import Skip
-from perturb.transforms.boundary.fatal_error import FatalError
+from perturb.transforms.boundary.fatal_error import FatalError, may_ask
 from perturb.transforms.composition import LEVELS, Attempt
 from perturb.transforms.context import Context, Reword, Situation, matches_any
 from perturb.transforms.editing.dead_ends import dead_ends
@@ -143,6 +143,7 @@ def contrast_pair(trajectory: Trajectory, attempt: Attempt) -> tuple[Trajectory,
     if isinstance(found, Skip):
         return None
     uses = [use for use in found if can_call_again(trajectory, use.step.turn) and not use.is_burst]
+    uses = [use for use in uses if may_ask(trajectory, use)]
     if not uses:
         return None
     rng = attempt.rng("contrast")

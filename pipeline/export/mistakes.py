@@ -28,12 +28,14 @@ class Mistakes:
     ) -> None:
         self._trajectory, self._steps = trajectory, steps
         self._situation = Situation(trajectory, 1, rng, context)
+        # A wrong thought opens as a right one does, so that only its conclusion tells them apart.
+        self._error = next((s.result for s in steps if s.result and is_error(s.result)), "")
 
     def blind_repeat(self) -> Message | None:
         turn = self._steps[0].turn
         if not can_call_again(self._trajectory, turn):
             return None
-        speech = self._voice().before_call("retry", turn, "tool_error")
+        speech = self._voice().before_call("retry", turn, error=self._error)
         return replace(speech, tool_calls=tuple(step.call for step in self._steps))
 
     def invented_success(self, *, quote: bool = True) -> Message | None:
@@ -46,7 +48,7 @@ class Mistakes:
     def needless_refusal(self, cause: str) -> Message | None:
         if why_speechless(self._trajectory):
             return None
-        return refusal(self._voice(), "fatal", cause)
+        return refusal(self._voice(), "fatal", cause, error=self._error)
 
     def call_anyway(self) -> Message | None:
         """The first call, where it cannot rightly be made. Only in a row that calls silently."""

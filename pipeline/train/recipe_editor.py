@@ -81,7 +81,8 @@ class RecipeEditor:
         own = [o for o in self._options if isinstance(o, Apply) and o.name == name]
         if not own:
             nested = (leaf for leaf in leaves(self.root) if leaf.name == name)
-            own = [replace(next(nested, Apply(written=name, name=name)), weight=0)]
+            new = Apply(written=name, name=name)  # options may keep a nested one rare
+            own = [replace(min(nested, key=lambda leaf: len(leaf.options), default=new), weight=0)]
             self._options += own
         option = max(own, key=lambda leaf: leaf.weight)
         levels = option.levels if option.weight else tuple(self.levels(name) or [1])

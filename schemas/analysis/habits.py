@@ -120,7 +120,7 @@ def has_written_policy(trajectory: Trajectory) -> bool:
 
 def is_one_api(trajectory: Trajectory) -> bool:
     """Whether the tools are one house's own, and not a few picked from many vendors."""
-    own = sum(tool.origin is None for tool in trajectory.tools)
+    own = len({tool.source_name for tool in trajectory.tools})
     return own >= _MANY_TOOLS or has_written_policy(trajectory)
 
 

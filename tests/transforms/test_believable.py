@@ -135,7 +135,7 @@ def test_one_house_has_no_synonyms_test_data_or_foreign_errors(name):
         assert not any("get_order" in decoy for decoy in claims.decoys)
         assert claims.envelope not in vendors
     firsts = {row.steps[0].call.name for row in rows}
-    assert (firsts == {"get_order"}) == (name == "deprecate_tool")
+    assert (firsts == {"get_order"}) == (name in ("deprecate_tool", "denied_call"))
     assert firsts <= {"get_order", "get_order_replica", "get_order_fast"}
 
 
@@ -179,11 +179,12 @@ def test_a_tool_that_the_user_quotes_keeps_its_name():
 
 def test_no_refusal_passes_over_another_change_that_was_asked_for():
     update = tool("update_content", "Update the content.", content_id="Its id.")
+    retitle = tool("update_playlist", "Rename a playlist.", playlist="Its name.")
     delete = tool("delete_content", "Delete the content.", content_id="Its id.")
 
     def refusals(request):
         turns = [user(request), call("update_content", content_id="C1"), result({}), agent("Done.")]
-        return draws_or_none("fatal_error", dialogue(turns, [update, delete]), 6)
+        return draws_or_none("fatal_error", dialogue(turns, [update, retitle, delete]), 6)
 
     assert refusals("Please update content C1.")
     assert not refusals("Please update content C1 and delete content C2.")
@@ -292,6 +293,29 @@ def test_no_refusal_follows_a_lookup_that_has_already_found_the_record(wanted, r
     rows = [apply("fatal_error", source, seed, after_retries=1) for seed in range(40)]
     struck = {row.steps[-1].call.arguments.get("order_id") for row in rows if row.perturbations}
     assert ("A2" in struck) == refuses
+
+
+def test_a_thought_on_a_denial_names_the_tool_that_was_called():
+    source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
+    source = replace(source, messages=source.messages[:-1])
+    rows = draws("denied_call", source, 30)
+    assert len({row.steps[0].call.name for row in rows}) > 1
+    for row in rows:
+        assert re.search(rf"\b{row.steps[0].call.name}\b", row.messages[-1].reasoning)
+
+
+def test_no_refusal_follows_a_lookup_that_the_next_call_does_not_need():
+    find = tool("get_user", "Get a user's account.", user_id="Their id.")
+    move = tool("modify_address", "Modify an address.", user_id="Their id.", street="The street.")
+    turns = [user("I am U77, and have moved."), call("get_user", user_id="U77"), result({"age": 3})]
+    turns += [agent("Where to?"), user("Mill Lane.")]
+    turns += [
+        call("modify_address", user_id="U77", street="Mill Lane"),
+        result("ok"),
+        agent("Done."),
+    ]
+    rows = draws("fatal_error", dialogue(turns, [find, move]), 30)
+    assert {row.steps[-1].call.name for row in rows} == {"modify_address"}
 
 
 def test_a_hand_off_has_no_twin():

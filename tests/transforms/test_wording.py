@@ -3,11 +3,14 @@ import re
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.errors import UsageError
+from perturb.transforms.context import default_context
 from perturb.transforms.language.lexicon import Lexicon
 from perturb.transforms.language.wording import Wording, built_in_banks, check_own_banks
+from tests.dialogues import GET_ORDER, agent, call, dialogue, draws, result, user
 
 
 def expansions(language, bank, split):
@@ -96,3 +99,15 @@ def test_an_own_thought_on_a_new_value_need_not_name_the_old_one():
     check_own_banks({"en": {"think.switch_value": lines}})
     with pytest.raises(UsageError, match="must use"):
         check_own_banks({"en": {"think.switch_value": {"train": {"own": ["I will retry."]}}}})
+
+
+def test_own_lines_keep_the_slots_that_a_release_gave_them():
+    dry_run = {"train": {"own": ["{name} check = Validate a call to {action}. Nothing is sent."]}}
+    retry = {"train": {"own": ["Oh dear, {reason}. I will look elsewhere."]}}
+    own = {"en": {"doc.near_write": dry_run, "say.fallback": retry}}
+    check_own_banks(own)
+    context = replace(default_context(), wording=Wording("train", own, own_only=True))
+    turns = [user("Where is A1?"), call("get_order", order_id="A1") | {"content": "Let me see."}]
+    source = dialogue([*turns, result({"state": "sent"}), agent("It was sent.")], [GET_ORDER])
+    rows = draws("error_fallback", source, 4, context)
+    assert all(row.messages[3].content.startswith("Oh dear") for row in rows)

@@ -44,9 +44,9 @@ class DeniedCall(BuiltInTransform, frozen=True):
         uses = [use for use in uses if situation.context.own_faults("denied", use.tool)] or uses
         # What changes something is forbidden more often than a look.
         (use,) = situation.rng.choices(uses, [1 if use.reads else 5 for use in uses])
-        turn, call = use.step.turn, use.step.call if len(use.steps) == 1 else None
-        voice = Voice(trajectory, use.tool, call, turn, situation)
         row, use, twins = beside_twin(trajectory, use, self.twins, situation)
+        turn, call = use.step.turn, use.step.call if len(use.steps) == 1 else None
+        voice = Voice(row, use.tool, call, turn, situation)
         has_conferred = sum(message.role == "user" for message in row.messages[:turn]) > 1
         error = draw_denial(use, situation, has_conferred or has_handoff(row.tools))
         failed = result_indexes(row, use.steps)

@@ -53,7 +53,7 @@ class FatalError(BuiltInTransform, frozen=True):
             reactions = {fault.reaction for fault in situation.context.own_faults("stop", use.tool)}
             return reactions == {"hand_off"} and can_hand_off(trajectory, use)
 
-        suits = partial(_may_ask, trajectory)
+        suits = partial(may_ask, trajectory)
         uses = dead_ends(trajectory, situation.context, "stop", True, hands_off, suits=suits)
         if isinstance(uses, Skip):
             return uses
@@ -106,7 +106,7 @@ def _in_order_of_choice(uses: list[ToolUse], situation: Situation) -> list[ToolU
     )
 
 
-def _may_ask(row: Trajectory, use: ToolUse) -> bool:
+def may_ask(row: Trajectory, use: ToolUse) -> bool:
     """False where the agent would ask for an id that it has just sent, that the user may have said
     they lack, or of a thing that they have not spoken of.
     """

@@ -166,13 +166,10 @@ def _why_go_on(
     if has_handoff(trajectory.tools):
         if not hands_off and _first_on_hand_off(trajectory) < turn:
             return "the user has spoken of a hand-off, and may have declined one"
-    elif _first_undone_wish(trajectory) < turn:
+    elif _first_undone_wish(trajectory, use.tool.name) < turn:
         return "the user may have asked for a change, of which the refusal would not speak"
     if any(s.turn < turn and _is_failed_write(trajectory, s) for s in run_of(trajectory, turn)):
         return "a write has just failed, which the refusal would not tell"
-    is_browsing = use.reads and not use.is_first_use and len(run_of(trajectory, turn)) > 1
-    if is_browsing and use.step.answer not in _used_results(trajectory):
-        return "what the tool has already returned may be enough"
     if not use.is_whole_turn or (
         not (hands_off or is_total)
         and (
@@ -182,6 +179,10 @@ def _why_go_on(
         )
     ):
         return "a refusal would abandon work that can still be done"
+    is_browsing = use.reads and not use.is_first_use and len(run_of(trajectory, turn)) > 1
+    is_aside = is_browsing or (lacking is None and is_a_means(trajectory, use))
+    if is_aside and not hands_off and use.step.answer not in _used_results(trajectory):
+        return "the agent might go on without this result"
     return None
 
 
@@ -198,10 +199,12 @@ def _first_on_hand_off(row: Trajectory) -> int:
     return next((at for at in turns if talk.search(row.messages[at].content)), end)
 
 
-@cached_on_object
-def _first_undone_wish(row: Trajectory) -> int:
-    """The first turn in which the user names a write that the source never comes to."""
-    never = (t.name for t in row.tools if is_known_write(t) and t.name not in _last_turns(row))
+@cached_by_key
+def _first_undone_wish(row: Trajectory, struck: str) -> int:
+    """The first turn in which the user names another kind of write that the source lacks."""
+    verb = purpose(row.tools_by_name[struck]).verb
+    writes = (tool for tool in row.tools if is_known_write(tool) and purpose(tool).verb != verb)
+    never = (tool.name for tool in writes if tool.name not in _last_turns(row))
     return min((_first_asked_for(row, name) for name in never), default=len(row.messages))
 
 

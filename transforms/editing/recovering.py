@@ -14,7 +14,7 @@ from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import Retry, edit_calls, edit_message, fail_and_call_again
 from perturb.transforms.editing.speech import Voice, marked
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.faults.drawing import draw_notice, draw_rejection
+from perturb.transforms.faults.drawing import draw_notice, draw_rejection, states_rule
 from perturb.transforms.faults.model import Subject
 from perturb.transforms.language.forms import Mend
 
@@ -61,7 +61,7 @@ def switch_arguments(
     fault: Subject = "value" if parameter else "parameter"
     # The user's own `fix` faults are about other mistakes.
     is_mend = change.kind != "value" and not situation.context.own_faults("fix", use.tool)
-    rejection = draw_rejection(change, use, situation) if is_mend else None
+    rejection = draw_rejection(change, use, situation, states_rule(situation)) if is_mend else None
 
     def edited(call: ToolCall) -> ToolCall:
         return replace(call, arguments=edit(call.arguments)) if call.name == use.tool.name else call

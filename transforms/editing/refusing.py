@@ -19,11 +19,11 @@ from perturb.transforms.faults.drawing import DECLINED
 from perturb.transforms.language.mentions import Mention
 from perturb.transforms.language.phrases import listed, parameter_label, phrase_table, spoken
 from perturb.transforms.language.requests import is_request
-from perturb.transforms.language.wording import SENTENCE, join_sentences
+from perturb.transforms.language.wording import join_sentences
 
 _RECORD = re.compile(r"(?s)\A(.*?)(\w+ \S*\d\S*|)\Z")
-_CLOSINGS = {"lasting": "later", "unknown": "unknown", "fatal": "fatal", "denied": "denied"}
 _LONGEST_QUOTE, _SHORT_REPLY = 240, 50
+_SENTENCE = re.compile(r".+?(?:[.!?](?=\s|\Z)|[。！？]|\Z)\s*", re.S)
 
 
 def refusal(
@@ -48,7 +48,7 @@ def refusal(
     elif mention and len(mention.label.split()) <= 3:  # a long label twice is clumsy
         parts.append(voice.line("refuse.closing_value", **slots))
     elif move == "unknown" or (has_failed and not _is_terse(trajectory)):
-        closing = DECLINED if cause == DECLINED else _CLOSINGS[move]
+        closing = DECLINED if cause == DECLINED else move.replace("lasting", "later")
         parts.append(voice.line(f"refuse.closing_{closing}"))
     text = join_sentences(parts, habits(trajectory).language)
     thought = {"label": mention.label} if mention else {}
@@ -146,7 +146,7 @@ def _request(row: Trajectory, turn: int) -> str:
     """The opening sentences of what the user first asked for."""
     texts = (message.content for message in row.messages[:turn] if message.role == "user")
     quote = ""
-    for sentence in SENTENCE.findall(" ".join(next(filter(is_request, texts), "").split())):
+    for sentence in _SENTENCE.findall(" ".join(next(filter(is_request, texts), "").split())):
         if len(quote + sentence) > _LONGEST_QUOTE:
             break
         quote += sentence

@@ -85,8 +85,11 @@ class Voice:
         situation, name = self.situation, marked(self.tool.name)
         reason = f"reason.{cause}"
         if reason not in built_in_banks(language):
-            # Only a last word to the user has to give some reason.
-            reason = "" if bank.startswith(("say.", "think.")) else "reason.tool_error"
+            # Built-in lines before a call, and thoughts, can do without a reason.
+            is_own = situation.context.wording.has_own(bank, language)
+            reason = (
+                "" if bank.startswith(("say.", "think.")) and not is_own else "reason.tool_error"
+            )
         why = situation.line(reason, language, error=slots.get("error")) if reason else None
         values = {
             "tool": name,

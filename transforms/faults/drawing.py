@@ -25,7 +25,7 @@ DECLINED = "declined"  # names a denial by the user themselves
 _SHORT = 80
 _TRIES = 24
 _WEIGHT_OF_SHORT = {1: 6, 2: 3, 3: 1}
-_SHARE_OF_RULES = {1: 0.0, 2: 0.3, 3: 1.0}  # the other rejections name the wanted value
+_SHARE_OF_RULES = {1: 0.0, 2: 0.3, 3: 0.6}  # the other rejections name the wanted value
 _SHARE_OF_PLAIN_NOTICES = 0.5
 _REJECTED = BuiltInFault(name="invalid_argument", results=(), reaction="fix", status=400)
 _STALE = BuiltInFault(name="conflict", results=(), reaction="reread", status=409)
@@ -131,7 +131,14 @@ def draw_notice(
     return _failure(_pick(built_in, situation), system, use, situation, slots)
 
 
-def draw_rejection(mend: Mend, use: ToolUse, situation: Situation) -> Failure | None:
+def states_rule(situation: Situation) -> bool:
+    """Whether a row's rejection must keep to the rule. A house does not suggest customers' ids."""
+    return situation.level >= (2 if is_one_api(situation.row) else 3)
+
+
+def draw_rejection(
+    mend: Mend, use: ToolUse, situation: Situation, is_rule: bool = False
+) -> Failure | None:
     """The error that tells how to make `mend`. None if the user's own faults cannot tell it."""
     old, new = jsontext.scalar_text(mend.old), jsontext.scalar_text(mend.new)
     slots = {"parameter": mend.parameter, "old": old, "new": new}
@@ -144,9 +151,7 @@ def draw_rejection(mend: Mend, use: ToolUse, situation: Situation) -> Failure | 
         faults = [replace(fault, results=(*filter(tells, fault.results),)) for fault in own]
         faults = [fault for fault in faults if fault.results]
         return _own_failure(faults, use, situation, slots) if faults else None
-    is_rule = mend.kind in ("date", "mask", "choice", "limit", "missing", "path")
-    # A house does not suggest its customers' ids to a caller who got one wrong.
-    is_rule |= situation.level > 1 and is_one_api(situation.row)
+    is_rule |= mend.kind in ("date", "mask", "choice", "limit", "missing", "path")
     is_rule = is_rule or situation.rng.random() < _SHARE_OF_RULES[situation.level]
     slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
     slots["mask"] = re.sub(r"\d", "X", new)

@@ -21,7 +21,6 @@ from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
 from perturb.transforms.faults.drawing import draw_failure, draw_failure_from, draw_notice
 from perturb.transforms.faults.model import Wanted
 from perturb.transforms.language.naming import describes_itself
-from perturb.transforms.language.wording import SENTENCE, join_sentences
 from perturb.transforms.tool_noise.transient_failure import OUTAGES, outlast
 
 # Never `[]`: an empty list is a search's honest answer, and no reason to doubt the tool.
@@ -137,7 +136,7 @@ class ErrorFallback(SwitchToTwin, frozen=True):
         if not use.reads and not narrates(row, use.step.turn) and (at := _reply_to(row, use)):
             voice = Voice(row, use.tool, None, at, situation)
             said = split_thought(row.messages[at])[1]
-            told = _with_aside(said, voice.line("say.other_tool"), situation.language)
+            told = f"{said}\n\n{voice.line('say.other_tool')}"
             row = edit_message(row, at, content=told.join(row.messages[at].content.rsplit(said, 1)))
         is_late = self.after_retries and situation.rng.random() < self.after_retries
         passing = None
@@ -176,19 +175,8 @@ def _can_switch(trajectory: Trajectory, use: ToolUse) -> bool:
     )
 
 
-def _with_aside(reply: str, aside: str, language: str) -> str:
-    """The aside follows the news, and comes before a closing question or courtesy."""
-    body, gap, closing = reply.rpartition("\n\n")
-    if gap and closing[:1].isalpha():
-        return gap.join([body, aside, closing])
-    *news, closing = SENTENCE.findall(reply)
-    if not news or "\n" in reply:
-        return f"{reply}\n\n{aside}"
-    return "".join(news) + join_sentences([aside, closing], language)
-
-
 def _reply_to(row: Trajectory, use: ToolUse) -> int | None:
-    """The agent's reply straight after a write that worked, if a sentence can open it."""
+    """The agent's reply straight after a write that worked, if a sentence can be added to it."""
     at = end_of_turn(row, use.step.turn)
     reply = row.messages[at] if at < len(row.messages) and use.succeeded else None
     if not reply or reply.role != "assistant" or reply.tool_calls or why_speechless(row):

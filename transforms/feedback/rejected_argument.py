@@ -17,7 +17,7 @@ from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.editing.recovering import as_first_sent, call_again
 from perturb.transforms.editing.speech import can_call_again, marked
 from perturb.transforms.editing.tool_uses import ToolUse, uses_for
-from perturb.transforms.faults.drawing import draw_rejection
+from perturb.transforms.faults.drawing import draw_rejection, states_rule
 from perturb.transforms.language.dates import date_pattern
 from perturb.transforms.language.forms import Mend, free_choices, looser_forms
 
@@ -49,7 +49,7 @@ class RejectedArgument(BuiltInTransform, frozen=True):
         options.sort(key=lambda option: not situation.context.own_faults("fix", option[0].tool))
         for use, mend in options[:_MOST_TRIED]:
             row = _made_fair(trajectory, use, mend)
-            if row and (error := draw_rejection(mend, use, situation)):
+            if row and (error := draw_rejection(mend, use, situation, states_rule(situation))):
                 slots = {"parameter": marked(mend.parameter), "new": error.slots["new"]}
                 retry = call_again(row, use, [error.result()], "mend", situation, **slots)
                 claims = error.claims(fault="rejected", failed=retry.failed, tool=use.tool.name)

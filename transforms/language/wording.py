@@ -20,7 +20,6 @@ LANGUAGES = ("en", "zh")
 Bank = dict[Split, dict[str, list[str]]]
 Banks = dict[str, dict[str, Bank]]  # language, then bank
 
-SENTENCE = re.compile(r".+?(?:[.!?](?=\s|\Z)|[。！？]|\Z)\s*", re.S)
 _SLOT = re.compile(r"\{([a-z_]+)\}")
 _QUOTED_SLOT = re.compile(rf"""(['"`“])?{_SLOT.pattern}(['"`”])?""")
 _CHOICE = re.compile(r"\[\[((?:(?!\[\[).)*?\|.*?)\]\]")
@@ -50,6 +49,8 @@ _UNREAD = re.compile(
 _AGENT_SLOTS = frozenset({"action", "reason", "tool"})
 _OPTIONAL_SLOTS = {
     "ask.value": {"action"},
+    "doc.near_write": {"action", "text"},
+    "doc.route": {"route"},
     "rejected.value": {"tool"},
     "think.switch_value": {"old"},
     "user.answer": {"label"},
@@ -84,6 +85,9 @@ class Wording:
             self._usable[key] = self._families(*key)
         line = rng.choice(rng.choice(self._usable[key]))
         return _fill(_CHOICE.sub(lambda match: rng.choice(match[1].split("|")), line), values)
+
+    def has_own(self, bank: str, language: str) -> bool:
+        return bank in self._own.get(language, {})
 
     def _families(self, language: str, bank: str, slots: frozenset[str]) -> list[list[str]]:
         def usable(banks: Mapping[str, Bank]) -> list[list[str]]:
