@@ -318,6 +318,12 @@ def test_no_refusal_follows_a_lookup_that_the_next_call_does_not_need():
     assert {row.steps[-1].call.name for row in rows} == {"modify_address"}
 
 
+def test_no_denial_under_a_prompt_that_may_order_a_transfer():
+    prompt = "Say ###TRANSFER if the system raises a compliance flag."
+    assert draws("denied_call", one_call(GET_ORDER, {"order_id": "A1"}), 3)
+    assert not draws_or_none("denied_call", one_call(GET_ORDER, {"order_id": "A1"}, prompt), 3)
+
+
 def test_a_hand_off_has_no_twin():
     transfer = tool("transfer_to_human_agents", "Transfer the user to a human.", summary="Why.")
     assert not draws_or_none("spare_tools", one_call(transfer, {"summary": "Angry."}), 3)

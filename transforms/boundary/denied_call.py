@@ -4,6 +4,7 @@ import re
 
 from perturb.schemas.analysis.causes import shows_cause
 from perturb.schemas.analysis.purpose import has_handoff, purpose
+from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
@@ -38,6 +39,9 @@ class DeniedCall(BuiltInTransform, frozen=True):
                 return False
             return not is_routine or bool(situation.context.own_faults("denied", use.tool))
 
+        prompt = " ".join(m.content for m in trajectory.messages if m.role == "system")
+        if pattern("offers_handoff").search(prompt) and not has_handoff(trajectory.tools):
+            return Skip("the system prompt may order a transfer, which no tool makes")
         uses = dead_ends(trajectory, situation.context, "denied", suits=suits)
         if isinstance(uses, Skip):
             return uses
