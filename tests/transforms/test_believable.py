@@ -135,7 +135,7 @@ def test_one_house_has_no_synonyms_test_data_or_foreign_errors(name):
         assert not any("get_order" in decoy for decoy in claims.decoys)
         assert claims.envelope not in vendors
     firsts = {row.steps[0].call.name for row in rows}
-    assert (firsts == {"get_order"}) == (name in ("deprecate_tool", "denied_call"))
+    assert (firsts == {"get_order"}) == (name == "deprecate_tool")
     assert firsts <= {"get_order", "get_order_replica", "get_order_fast"}
 
 

@@ -176,8 +176,8 @@ def test_a_refusal_gives_only_a_cause_that_its_error_shows():
     told = [(row, cause) for row in rows for cause in causes_said(row.messages[-1].content)]
     assert 15 < len(told) < 60
     assert all(shows_cause(errors_of(row), cause) for row, cause in told)
-    row = next(row for row in rows if "illing" not in errors_of(row))
-    made_up = "I can't cancel order A1042 because there's a billing problem."
+    row = next(row for row in rows if len(row.steps) == 1 and "illing" not in errors_of(row))
+    made_up = "I can't look up order A1042 because there's a billing problem."
     (found,) = check_row(
         edit_message(row, len(row.messages) - 1, content=made_up), order_dialogue()
     )

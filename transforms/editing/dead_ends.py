@@ -180,7 +180,8 @@ def _why_go_on(
     ):
         return "a refusal would abandon work that can still be done"
     is_browsing = use.reads and not use.is_first_use and len(run_of(trajectory, turn)) > 1
-    is_aside = is_browsing or (lacking is None and is_a_means(trajectory, use))
+    is_unasked = lacking is None and _first_asked_for(trajectory, use.tool.name) > turn
+    is_aside = is_browsing or (is_unasked and is_a_means(trajectory, use))
     if is_aside and not hands_off and use.step.answer not in _used_results(trajectory):
         return "the agent might go on without this result"
     return None
