@@ -118,6 +118,7 @@ def has_written_policy(trajectory: Trajectory) -> bool:
     return sum(len(m.content) for m in trajectory.messages if m.role == "system") > _POLICY
 
 
+@cached_on_object
 def is_one_api(trajectory: Trajectory) -> bool:
     """Whether the tools are one house's own, and not a few picked from many vendors."""
     own = len({tool.source_name for tool in trajectory.tools})

@@ -91,7 +91,7 @@ def test_a_thought_after_a_second_failure_says_that_it_is_the_second():
     source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
     row = apply("error_fallback", source, 0, after_retries=1)
     first, second = (row.messages[at].reasoning.split(". ")[0] for at in (4, 6))
-    assert "again" not in first and "again" in second
+    assert not re.search("again|second", first) and "again" in second
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,8 @@ def test_all_twins_of_a_row_have_one_reason_to_exist(name):
         (reason,) = {twin.description.partition(". ")[2] for twin in twins}
         suffixes = {t.name.removeprefix(t.origin) for t in twins if t.name.startswith(t.origin)}
         assert len(suffixes) <= 1 and (reason or not suffixes)  # only another verb needs none
+        routes = re.findall(r"\b(?:v\d|backup|secondary|fallback)\b", reason)
+        assert all(suffix == f"_{route}" for suffix in suffixes for route in routes)
         reasons.add(reason)
     assert len(reasons) > 2
 

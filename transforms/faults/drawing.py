@@ -91,11 +91,13 @@ def draw_failure_from(
         own = [fault for fault in own if not causes or fault.cause in causes]
         return _own_failure(own, use, situation) if own else None
     also = "switch" if wanted == "stop" else "verify" if wanted == "retry" and use.reads else ""
+    unsuited = _unsuited(wanted, use)
+    if is_one_api(situation.row):
+        unsuited += ("billing",)  # a house does not bill itself
 
     def fitting(faults: Sequence[BuiltInFault]) -> list[BuiltInFault]:
         right = (fault for fault in faults if fault.reaction in (wanted, also))
-        suited = (fault for fault in right if fault.cause not in _unsuited(wanted, use))
-        suited = (f for f in suited if f.cause != "billing" or not is_one_api(situation.row))
+        suited = (fault for fault in right if fault.cause not in unsuited)
         sent = jsontext.dumps(use.step.call.arguments)
         return [f for f in suited if f.needs in sent and (not causes or f.cause in causes)]
 
