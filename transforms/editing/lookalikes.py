@@ -34,7 +34,7 @@ _NEAR_MISSES = 0.15
 _TWINS_AT_DEAD_ENDS = 0.3
 # Of the rows that allow it. At more, a model learns to go back to the name that it knows,
 # and not to read the one that it needs.
-_TWIN_FIRST = 0.45
+_TWIN_FIRST = 0.35
 _REPLICAS = 0.6  # of those, where another verb would do too
 
 
@@ -86,7 +86,8 @@ def _twin_to_try_first(
 def beside_twin(row: Trajectory, use: ToolUse, chance: float, situation: Situation) -> Twinned:
     """Perhaps list a twin where the right move is not to switch to it."""
     is_plain = not any(label.claims.twins or label.claims.new for label in row.perturbations)
-    if is_plain and can_have_twin(use.tool, situation.context) and situation.rng.random() < chance:
+    is_open = is_plain and can_have_twin(use.tool, row, situation.context)
+    if is_open and situation.rng.random() < chance:
         return with_twin(row, use, "fallback", situation)
     return Twinned(row, use, {})
 
@@ -133,7 +134,7 @@ def with_lookalikes(row: Trajectory, situation: Situation) -> Trajectory:
     """
     label = row.perturbations[-1]
     dead = row.tools_by_name[label.claims.tool]
-    others = [t for t in row.tools if t is not dead and can_have_twin(t, situation.context)]
+    others = [t for t in row.tools if t is not dead and can_have_twin(t, row, situation.context)]
     count = label.level - 1 if situation.rng.random() < _TWINS_AT_DEAD_ENDS else 0
     manner = situation.rng.getrandbits(64)
     for other in situation.rng.sample(others, min(count, len(others))):

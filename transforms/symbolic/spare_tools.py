@@ -34,7 +34,7 @@ class SpareTools(BuiltInTransform, frozen=True):
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         uses = [use for use in open_uses(trajectory, situation.context) if use.is_first_use]
-        uses = [use for use in uses if can_have_twin(use.tool, situation.context)]
+        uses = [use for use in uses if can_have_twin(use.tool, trajectory, situation.context)]
         if not uses:
             return Skip("no called tool can have a spare")
         use = situation.rng.choice(uses)
