@@ -3,6 +3,7 @@
 import pytest
 
 from perturb.pipeline import build_dataset
+from perturb.pipeline.sandbox.scripted import _is_denial
 from perturb.schemas.analysis.causes import shows_cause
 from perturb.schemas.analysis.results import is_error, stated_wait
 from perturb.schemas.analysis.vocabulary import pattern
@@ -13,6 +14,7 @@ from tests.pipeline.support import rows_of, with_call
 from tests.transforms.test_wording import expansions
 
 SYSTEMS = [*systems("train"), *systems("test")]
+TERSE = [*systems("test", "development"), *systems("test", "final")]
 
 
 @pytest.mark.parametrize("system", SYSTEMS, ids=lambda system: system.name)
@@ -29,6 +31,12 @@ def test_each_error_allows_its_reaction(system):
                 ), text
             if fault.reaction == "switch":
                 assert not pattern("no_way_round").search(text), text
+
+
+@pytest.mark.parametrize("system", [*SYSTEMS, *TERSE], ids=lambda system: system.name)
+def test_the_oracle_takes_no_passing_error_for_a_denial(system):
+    passing = (fault for fault in system.fault if fault.reaction in ("retry", "verify"))
+    assert not [text for fault in passing for text in fault.results if _is_denial(text)]
 
 
 def test_the_test_split_has_systems_of_its_own():
