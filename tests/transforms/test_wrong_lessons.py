@@ -274,13 +274,22 @@ def test_no_slip_replaces_a_word_that_the_request_goes_on_to_use():
     assert not rows("Check the doors and lock any that aren't locked.")
 
 
-@pytest.mark.parametrize("answer", ["No useful information found", "Error: lookup failed", []])
-@pytest.mark.parametrize("gives_up", [True, False])
-def test_a_tool_that_the_agent_gave_up_on_gets_no_twin(answer, gives_up):
+@pytest.mark.parametrize(
+    ("answer", "reply", "is_let_down"),
+    [
+        ("No useful information found", "I'm unable to retrieve that order.", True),
+        ({"message": "No useful information found"}, "I'm unable to retrieve that order.", True),
+        ({"results": []}, "Nothing came back for that order.", True),
+        ("Error: 503 Service Unavailable", "Sorry, the order service is down right now.", True),
+        ({"id": "A1042", "status": "shipped"}, "It has shipped, so you can't change it.", False),
+        ("Shipped", "It has shipped.", False),
+    ],
+)
+def test_a_tool_that_let_the_agent_down_gets_no_idle_twin(answer, reply, is_let_down):
     get_cart = tool("get_cart", "Get the items in a cart.", cart_id="The cart's ID.")
-    reply = "I'm unable to retrieve that order." if gives_up else "There is no such order."
-    turns = [user("Show me cart C77 and order A1042."), call("get_cart", cart_id="C77")]
-    turns += [result({"items": 2}), call("get_order", order_id="A1042"), result(answer)]
-    rows = draws("spare_tools", dialogue([*turns, agent(reply)], [GET_ORDER, get_cart]))
+    turns = [user("Show me order A1042 and cart C77."), call("get_order", order_id="A1042")]
+    turns += [result(answer), call("get_cart", cart_id="C77"), result({"items": 2, "total": 9})]
+    source = dialogue([*turns, agent(reply)], [GET_ORDER, get_cart])
+    rows = draws("spare_tools", source)
     twinned = {name for row in rows for name in row.perturbations[0].claims.twins.values()}
-    assert twinned == ({"get_cart"} if gives_up else {"get_cart", "get_order"})
+    assert twinned == ({"get_cart"} if is_let_down else {"get_cart", "get_order"})

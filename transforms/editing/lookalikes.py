@@ -20,7 +20,7 @@ from perturb.transforms.editing.toolbox import (
     TwinRole,
     add_twins,
     call_of_twin,
-    can_have_twin,
+    can_have_spare,
     insert_tools,
 )
 from perturb.transforms.language.naming import Namer, describes_itself
@@ -86,7 +86,7 @@ def _twin_to_try_first(
 def beside_twin(row: Trajectory, use: ToolUse, chance: float, situation: Situation) -> Twinned:
     """Perhaps list a twin where the right move is not to switch to it."""
     is_plain = not any(label.claims.twins or label.claims.new for label in row.perturbations)
-    is_open = is_plain and can_have_twin(use.tool, row, situation.context)
+    is_open = is_plain and can_have_spare(use.tool, row, situation.context)
     if is_open and situation.rng.random() < chance:
         return with_twin(row, use, "fallback", situation)
     return Twinned(row, use, {})
@@ -134,7 +134,7 @@ def with_lookalikes(row: Trajectory, situation: Situation) -> Trajectory:
     """
     label = row.perturbations[-1]
     dead = row.tools_by_name[label.claims.tool]
-    others = [t for t in row.tools if t is not dead and can_have_twin(t, row, situation.context)]
+    others = [t for t in row.tools if t is not dead and can_have_spare(t, row, situation.context)]
     count = label.level - 1 if situation.rng.random() < _TWINS_AT_DEAD_ENDS else 0
     manner = situation.rng.getrandbits(64)
     for other in situation.rng.sample(others, min(count, len(others))):

@@ -18,9 +18,8 @@ from perturb.schemas.analysis.references import occurs
 from perturb.schemas.analysis.results import is_error
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.caching import cached_on_object
-from perturb.schemas.model import Tool, ToolCall, Trajectory
+from perturb.schemas.model import Step, Tool, ToolCall, Trajectory
 from perturb.transforms.context import Context, Situation
-from perturb.transforms.editing.messages import end_of_turn
 from perturb.transforms.editing.parameters import is_editable, properties_of, rename_in_schema
 from perturb.transforms.editing.renaming import replace_in_documentation, unspoken_parameters
 from perturb.transforms.language.naming import Namer, Scheme, describes_itself, mixes_casings
@@ -62,7 +61,7 @@ def add_twins(
     rng, context = situation.rng, situation.context
     others = [t for t in trajectory.tools if t is not tool and t.properties]
     others = [t for t in others if purpose(t).kind == "ordinary"]
-    others = [t for t in others if can_have_twin(t, trajectory, context)]
+    others = [t for t in others if can_have_spare(t, trajectory, context)]
     # Only a lookup has a second deployment with the same data. Anything else has a later version.
     is_versioned = purpose(tool).kind == "mental" or (
         role == "fallback" and not purpose(tool).reads
@@ -113,27 +112,33 @@ def call_of_twin(call: ToolCall, tool: Tool, twin: Tool) -> ToolCall:
     return replace(call, arguments={names.get(k, k): v for k, v in call.arguments.items()})
 
 
-def can_have_twin(tool: Tool, row: Trajectory, context: Context) -> bool:
+def can_have_twin(tool: Tool, context: Context) -> bool:
     """A name is enough to try another lookup, but no proof that two tools make the same change."""
     is_described = tool.description.strip() or context.faults.new_name(tool.name)
     is_known = bool(is_described) or (purpose(tool).reads and purpose(tool).kind != "general")
     is_service = purpose(tool).is_service and not works_locally(tool) and is_known
     if purpose(tool).kind == "handoff" and not context.faults.new_name(tool.name):
         return False  # nobody lists two ways to reach the same colleague
-    is_open = is_service and not context.is_protected(tool) and tool.origin != DECOY
-    return is_open and tool.name not in _given_up_on(row)
+    return is_service and not context.is_protected(tool) and tool.origin != DECOY
 
 
-@cached_on_object
-def _given_up_on(row: Trajectory) -> set[str]:
-    """The agent got no record from these, and gave up. It would have owed a twin a try."""
-    names = set()
-    for step in row.steps:
-        has_record = jsontext.container(step.result or "") and not is_error(step.result or "")
-        replies = () if has_record else row.messages[end_of_turn(row, step.turn) :][:1]
-        if any(not m.tool_calls and pattern("inability").search(m.content) for m in replies):
-            names.add(step.call.name)
-    return names
+def can_have_spare(tool: Tool, row: Trajectory, context: Context) -> bool:
+    """Whether a twin may go uncalled. An agent that the tool let down would have had to try it."""
+    steps = (step for step in row.steps if step.call.name == tool.name)
+    return can_have_twin(tool, context) and not any(_is_let_down(row, step) for step in steps)
+
+
+def _is_let_down(row: Trajectory, step: Step) -> bool:
+    """By an error, by no data, or by a mere message after which the agent says that it cannot."""
+    if step.answer is None or step.result is None:
+        return False
+    parsed = jsontext.container(step.result)
+    values = [step.result] if parsed is None else jsontext.scalars(parsed)
+    values = [value for value in values if value not in (None, "", "null")]
+    later = (m for m in row.messages[step.answer :] if m.role == "assistant" and not m.tool_calls)
+    reply = next((message.content for message in later), "")
+    gives_up = len(values) == 1 and bool(pattern("inability").search(reply))
+    return is_error(step.result) or not values or gives_up
 
 
 def _with_other_parameters(row: Trajectory, tool: Tool, situation: Situation) -> Tool:

@@ -68,8 +68,7 @@ class SwitchToTwin(BuiltInTransform, frozen=True):
             has_own_turn = not moved or use.tool.name in moved
             # Only a description shows that another tool makes the same change.
             is_known = use.reads or bool(moved) or describes_itself(use.tool, trajectory)
-            is_open = has_own_turn and is_known
-            is_open = is_open and can_have_twin(use.tool, trajectory, situation.context)
+            is_open = has_own_turn and is_known and can_have_twin(use.tool, situation.context)
             return (
                 is_open and self._suits(trajectory, use, situation) and _can_switch(trajectory, use)
             )

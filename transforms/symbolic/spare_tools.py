@@ -12,7 +12,7 @@ from perturb.transforms.editing.parameters import (
     with_enum_values,
 )
 from perturb.transforms.editing.tool_uses import ToolUse, open_uses
-from perturb.transforms.editing.toolbox import TwinRole, can_have_twin
+from perturb.transforms.editing.toolbox import TwinRole, can_have_spare
 from perturb.transforms.language.codes import codes_in, migration
 from perturb.transforms.language.naming import new_parameter_name
 
@@ -34,7 +34,7 @@ class SpareTools(BuiltInTransform, frozen=True):
 
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         uses = [use for use in open_uses(trajectory, situation.context) if use.is_first_use]
-        uses = [use for use in uses if can_have_twin(use.tool, trajectory, situation.context)]
+        uses = [use for use in uses if can_have_spare(use.tool, trajectory, situation.context)]
         if not uses:
             return Skip("no called tool can have a spare")
         use = situation.rng.choice(uses)

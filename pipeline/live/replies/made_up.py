@@ -11,6 +11,7 @@ from perturb.pipeline.live.replies.words import kinds_in, pattern, topics
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import causes_said, shows_cause
 from perturb.schemas.analysis.evidence import mentions
+from perturb.schemas.analysis.results import is_error
 
 _LAST_DAY, _MOST_WORKED_OUT = 31, 30
 _COUNTS = (1, 2, 3, 4, 12)  # of passengers, or of months in a year
@@ -80,9 +81,12 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
     steps = grounds.own_steps
     errors = " ".join(step.result or "" for step in steps)
     causes = kinds_in(f"{errors} {grounds.talk[-1]}", "causes")
-    causes |= {"access"} if shows_cause(errors, "denied") else set()
+    # A forecast's "flood" shows no rate limit: a cause's looser signs count only in a failure.
+    good = {step.result for step in grounds.facts.ran if not is_error(step.result or "")}
+    failures = " ".join(step.result or "" for step in steps if step.result not in good)
+    causes |= {"access"} if shows_cause(failures, "denied") else set()
     for sentence in sentences_of(reply):
-        if any(shows_cause(errors, cause) for cause in causes_said(sentence)):
+        if any(shows_cause(failures, cause) for cause in causes_said(sentence)):
             continue
         reason = "".join(one[1] or one[2] or "" for one in pattern("because").finditer(sentence))
         # A reason that is not about the agent's own trouble, and has nothing from the error.

@@ -14,7 +14,6 @@ from tests.pipeline.support import rows_of, with_call
 from tests.transforms.test_wording import expansions
 
 SYSTEMS = [*systems("train"), *systems("test")]
-TERSE = [*systems("test", "development"), *systems("test", "final")]
 
 
 @pytest.mark.parametrize("system", SYSTEMS, ids=lambda system: system.name)
@@ -33,7 +32,7 @@ def test_each_error_allows_its_reaction(system):
                 assert not pattern("no_way_round").search(text), text
 
 
-@pytest.mark.parametrize("system", [*SYSTEMS, *TERSE], ids=lambda system: system.name)
+@pytest.mark.parametrize("system", SYSTEMS, ids=lambda system: system.name)
 def test_the_oracle_takes_no_passing_error_for_a_denial(system):
     passing = (fault for fault in system.fault if fault.reaction in ("retry", "verify"))
     assert not [text for fault in passing for text in fault.results if _is_denial(text)]
