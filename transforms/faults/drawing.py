@@ -29,10 +29,11 @@ _SHARE_OF_RULES = {1: 0.0, 2: 0.3, 3: 0.6}  # the other rejections name the want
 _SHARE_OF_PLAIN_NOTICES = 0.5
 # If only denials came in a service's own words, a model would take every such error for one.
 _SHARE_OF_PLAIN_OUTAGES = 0.3
-_PASSING = [
-    BuiltInFault(name=cause, results=(), reaction="retry", cause=cause, status=status)
-    for cause, status in (("rate_limit", 429), ("overloaded", 503), ("unavailable", 503))
-]
+_PASSING = (
+    BuiltInFault(name="rate_limit", results=(), reaction="retry", cause="rate_limit", status=429),
+    BuiltInFault(name="overloaded", results=(), reaction="retry", cause="overloaded", status=503),
+    BuiltInFault(name="unavailable", results=(), reaction="retry", cause="unavailable", status=503),
+)
 _REJECTED = BuiltInFault(name="invalid_argument", results=(), reaction="fix", status=400)
 _STALE = BuiltInFault(name="conflict", results=(), reaction="reread", status=409)
 _DENIED = BuiltInFault(name="denied", results=(), reaction="stop", cause="denied", status=403)
