@@ -17,6 +17,7 @@ def test_loss_and_gradient_are_trls_with_and_without_sharing(caller, tmp_path, m
     from trl import GRPOTrainer
 
     from perturb.pipeline.train import grpo
+    from perturb.pipeline.train.step import learner
     from perturb.pipeline.train.step.passes import Passes
 
     def logged(name, **flags):
@@ -26,6 +27,8 @@ def test_loss_and_gradient_are_trls_with_and_without_sharing(caller, tmp_path, m
         train_model(None, tmp_path / name, model=caller, progress=lines.append, **flags)
         return [line[key] for line in lines if "step" in line for key in ("loss", "grad_norm")]
 
+    # One pass must hold a step, however long the sampled rollouts turn out.
+    monkeypatch.setattr(learner, "_CPU_COSTS", (16384, *learner._CPU_COSTS[1:]))
     trees, tree_loss = [], Passes.tree_loss
     monkeypatch.setattr(Passes, "tree_loss", lambda *all: trees.append(all[1]) or tree_loss(*all))
     shared, separate = logged("shared"), logged("separate", separate_rows=True)
