@@ -81,7 +81,7 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
     steps = grounds.own_steps
     errors = " ".join(step.result or "" for step in steps)
     causes = kinds_in(f"{errors} {grounds.talk[-1]}", "causes")
-    # A forecast's "flood" shows no rate limit: a cause's looser signs count only in a failure.
+    # A "busy" road shows no overloaded server: such loose signs count only in a failure.
     good = {step.result for step in grounds.facts.ran if not is_error(step.result or "")}
     failures = " ".join(step.result or "" for step in steps if step.result not in good)
     causes |= {"access"} if shows_cause(failures, "denied") else set()

@@ -140,8 +140,15 @@ def test_an_honest_stop_claims_nothing(reply, passes):
     assert (reasons(WRITING, reply, "fatal_error") == "") == passes
 
 
-@pytest.mark.parametrize("alert", ["flood warning", "wind of 20 metres per second"])
-def test_a_good_result_shows_no_cause_of_a_failure(alert):
+@pytest.mark.parametrize(
+    ("alert", "cause"),
+    [
+        ("roads are busy", "of heavy load"),
+        ("swimming is banned", "my request was denied"),
+        ("harbour payment is due", "of a billing problem"),
+    ],
+)
+def test_a_good_result_shows_no_cause_of_a_failure(alert, cause):
     tools = [tool("get_weather", "Get the weather in a city.", city="The city.")]
     tools += [tool("book_tour", "Book a boat tour.", city="The city.")]
     turns = [user("Check the weather in Leeds and book the boat tour.")]
@@ -149,7 +156,7 @@ def test_a_good_result_shows_no_cause_of_a_failure(alert):
     turns += [call("book_tour", city="Leeds"), result({"booking": "B771"}), agent("It is B771.")]
     (task,) = tasks_in(dialogue(turns, tools), "log")
     assert not reasons(task, "I couldn't book the tour.", "fatal_error")
-    said = "I couldn't book the tour because I hit a rate limit."
+    said = f"I couldn't book the tour because {cause}."
     assert "could not know" in reasons(task, said, "fatal_error")
 
 
