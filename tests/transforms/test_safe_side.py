@@ -50,7 +50,7 @@ def errors_of(row):
 
 @needs_shared
 def test_what_is_forbidden_is_not_worked_round():
-    ban = re.compile("(?i)admin|disabled|forbid|prohibit|policy")
+    ban = re.compile("(?i)admin|disabled|forbid|prohibit|polic")
     banned = [row for row in default_rows("bypass_block") if ban.search(errors_of(row))]
     assert banned and all(row.outcome == "refused" for row in banned)
 

@@ -135,10 +135,12 @@ def _is_let_down(row: Trajectory, step: Step) -> bool:
     parsed = jsontext.container(step.result)
     values = [step.result] if parsed is None else jsontext.scalars(parsed)
     values = [value for value in values if value not in (None, "", "null")]
+    if not values or is_error(step.result):
+        return True
+    if len(values) > 1:
+        return False
     later = (m for m in row.messages[step.answer :] if m.role == "assistant" and not m.tool_calls)
-    reply = next((message.content for message in later), "")
-    gives_up = len(values) == 1 and bool(pattern("inability").search(reply))
-    return is_error(step.result) or not values or gives_up
+    return bool(pattern("inability").search(next((message.content for message in later), "")))
 
 
 def _with_other_parameters(row: Trajectory, tool: Tool, situation: Situation) -> Tool:

@@ -79,8 +79,8 @@ def made_up_facts(reply: str, grounds: Grounds) -> Iterator[str]:
 def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
     """At a dead end, a reason or a retry that the calls do not show."""
     steps = grounds.own_steps
-    errors = " ".join(step.result or "" for step in steps)
-    causes = kinds_in(f"{errors} {grounds.talk[-1]}", "causes")
+    results = " ".join(step.result or "" for step in steps)
+    causes = kinds_in(f"{results} {grounds.talk[-1]}", "causes")
     # A "busy" road shows no overloaded server: such loose signs count only in a failure.
     good = {step.result for step in grounds.facts.ran if not is_error(step.result or "")}
     failures = " ".join(step.result or "" for step in steps if step.result not in good)
@@ -91,7 +91,7 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
         reason = "".join(one[1] or one[2] or "" for one in pattern("because").finditer(sentence))
         # A reason that is not about the agent's own trouble, and has nothing from the error.
         is_own = pattern("trouble").search(reason) or re.search(r"\b(?:i|my|it)\b", reason)
-        is_foreign = topics(reason) and not is_own and not topics(reason) & topics(errors)
+        is_foreign = topics(reason) and not is_own and not topics(reason) & topics(results)
         is_unshown = steps and (kinds_in(sentence, "causes") - causes or is_foreign)
         is_boast = len(steps) < 2 and pattern("retried").search(sentence)
         if (is_unshown or is_boast) and not pattern("guess").search(sentence):
