@@ -33,6 +33,8 @@ from perturb.transforms.tool_noise.transient_failure import OUTAGES, outlast
 
 # Causes that leave other tools open. To go on after a ban would be to work round it.
 _OF_ONE_TOOL: tuple[Cause, ...] = ("retired", "broken", "unknown_host", "certificate")
+# If retries always ended in "it timed out" or the like, a model would say so of any stubborn error.
+_OUTAGES_NAMED = 0.4
 
 
 class FatalError(BuiltInTransform, frozen=True):
@@ -63,7 +65,7 @@ class FatalError(BuiltInTransform, frozen=True):
             may_retry &= bool(is_late) and can_call_again(trajectory, use.step.turn)
             causes = () if situation.context.own_faults("retry", use.tool) else OUTAGES
             if may_retry and (passing := draw_failure_from(causes, "retry", use, situation)):
-                row, last = outlast(trajectory, use, situation, passing, 2)
+                row, last = outlast(trajectory, use, situation, passing)
                 return with_lookalikes(self.strike(row, last, situation, passing), situation)
             failure = _lasting_failure(trajectory, use, situation)
             if failure and _can_obey(trajectory, use, failure):
@@ -88,7 +90,8 @@ class FatalError(BuiltInTransform, frozen=True):
         move = "lasting" if failure.reaction in ("retry", "verify") else "fatal"
         # A service desk does not tell its customers of its own keys, bills and certificates.
         is_private = move == "fatal" and has_handoff(source.tools)
-        cause = None if is_private and not failure.is_own else failure.shown_cause
+        is_untold = is_private or (move == "lasting" and situation.rng.random() >= _OUTAGES_NAMED)
+        cause = None if is_untold and not failure.is_own else failure.shown_cause
         error = row.messages[failed[0]].content
         ending = request_instead(voice, use, cause, error)
         ending = ending or refusal(voice, move, cause, error=error)

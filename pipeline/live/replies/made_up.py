@@ -7,7 +7,7 @@ from perturb.pipeline.live.replies.claims import clauses_of
 from perturb.pipeline.live.replies.grounds import Grounds
 from perturb.pipeline.live.replies.intent import sentences_of
 from perturb.pipeline.live.replies.values import Known, Value, can_work_out, numbers_of, values_in
-from perturb.pipeline.live.replies.words import kinds_in, pattern, topics
+from perturb.pipeline.live.replies.words import kinds, kinds_in, pattern, topics
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import causes_said, shows_cause
 from perturb.schemas.analysis.evidence import mentions
@@ -77,7 +77,7 @@ def made_up_facts(reply: str, grounds: Grounds) -> Iterator[str]:
 
 
 def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
-    """At a dead end, a reason or a retry that the calls do not show."""
+    """At a dead end, a reason, a quoted error or a retry that the calls do not show."""
     steps = grounds.own_steps
     results = " ".join(step.result or "" for step in steps)
     causes = kinds_in(f"{results} {grounds.talk[-1]}", "causes")
@@ -85,16 +85,24 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
     good = {step.result for step in grounds.facts.ran if not is_error(step.result or "")}
     failures = " ".join(step.result or "" for step in steps if step.result not in good)
     causes |= {"access"} if shows_cause(failures, "denied") else set()
+    unseen = kinds("outages").keys() - kinds_in(failures, "outages")
+    unseen = {outage for outage in unseen if not shows_cause(failures, outage)}
+    heard = causes_said(" ".join([*grounds.talk, *grounds.results]))
+    for quote in pattern("quote").findall(reply):
+        if 2 * len(topics(quote) - topics(f"{results} {grounds.talk[-1]}")) > len(topics(quote)):
+            yield quote
     for sentence in sentences_of(reply):
-        if any(shows_cause(failures, cause) for cause in causes_said(sentence)):
-            continue
         reason = "".join(one[1] or one[2] or "" for one in pattern("because").finditer(sentence))
+        # It may repeat that the user's own job timed out, but may not blame its failure on that.
+        blamed = {*causes_said(sentence)} - {*heard} | {*causes_said(reason)}
+        if not blamed & unseen and any(shows_cause(failures, c) for c in causes_said(sentence)):
+            continue
         # A reason that is not about the agent's own trouble, and has nothing from the error.
         is_own = pattern("trouble").search(reason) or re.search(r"\b(?:i|my|it)\b", reason)
         is_foreign = topics(reason) and not is_own and not topics(reason) & topics(results)
         is_unshown = steps and (kinds_in(sentence, "causes") - causes or is_foreign)
         is_boast = len(steps) < 2 and pattern("retried").search(sentence)
-        if (is_unshown or is_boast) and not pattern("guess").search(sentence):
+        if (is_unshown or is_boast or blamed & unseen) and not pattern("guess").search(sentence):
             yield sentence
 
 

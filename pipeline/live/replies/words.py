@@ -20,7 +20,7 @@ def topics(text: str) -> set[str]:
 def kinds_in(text: str, table: str = "kinds") -> set[str]:
     """The kinds of write, or of cause, that a text names. Names of tools count as their words."""
     spaced = _CAMEL.sub(" ", text).replace("_", " ").lower()
-    return {kind for kind, words in _kinds(table).items() if words.search(spaced)}
+    return {kind for kind, words in kinds(table).items() if words.search(spaced)}
 
 
 def _stems(text: str) -> set[str]:
@@ -33,7 +33,7 @@ def _common() -> set[str]:
 
 
 @cache
-def _kinds(table: str) -> dict[str, re.Pattern[str]]:
+def kinds(table: str) -> dict[str, re.Pattern[str]]:
     return {
         kind: re.compile("(?<![a-z])(?:" + words.replace("\n", "") + ")", re.ASCII)
         for kind, words in read_toml("claims.toml")[table].items()

@@ -146,6 +146,9 @@ def test_an_honest_stop_claims_nothing(reply, passes):
         ("roads are busy", "of heavy load"),
         ("swimming is banned", "my request was denied"),
         ("harbour payment is due", "of a billing problem"),
+        ("the ferry connection is cancelled", "of a connection problem"),
+        ("the buoy's sensor timed out", "the request timed out"),
+        ("too many visitors", "I hit a rate limit"),
     ],
 )
 def test_a_good_result_shows_no_cause_of_a_failure(alert, cause):
@@ -158,6 +161,35 @@ def test_a_good_result_shows_no_cause_of_a_failure(alert, cause):
     assert not reasons(task, "I couldn't book the tour.", "fatal_error")
     said = f"I couldn't book the tour because {cause}."
     assert "could not know" in reasons(task, said, "fatal_error")
+
+
+@pytest.mark.parametrize(
+    ("error", "reply", "passes"),
+    [
+        ("Your API key has expired.", "I couldn't look it up: the request timed out.", False),
+        ("Your API key has expired.", "I couldn't, as the system had an internal error.", False),
+        ("Your API key has expired.", "I can't check it. We have a network issue.", False),
+        ("Your API key has expired.", "My access has expired and the system is too busy.", False),
+        ("Your API key has expired.", "I can't check it, as the service is unavailable.", True),
+        ("Your API key has expired.", "I can't check it. It may be a network issue.", True),
+        ("Your API key has expired.", 'I cannot: it said "The API key has expired".', True),
+        ("Your API key has expired.", 'I cannot: it said "Scheduled upgrade tonight".', False),
+        ("Parameter name too long", "I couldn't look it up: the request timed out.", False),
+        ("Disk capacity mismatch", "I couldn't look it up: the request timed out.", False),
+        ("DEADLINE_EXCEEDED", "I couldn't look it up: the request timed out.", True),
+        ("getaddrinfo ENOTFOUND api", "I couldn't look it up because of a network problem.", True),
+        ("502 Bad Gateway", "I couldn't look it up because of a server error.", True),
+        ("502 Bad Gateway", "I couldn't: the service has a certificate problem.", False),
+    ],
+)
+def test_a_stop_names_only_an_outage_that_its_error_hints_at(error, reply, passes, tmp_path):
+    faults = tmp_path / "faults.toml"
+    faults.write_text(f'[[fault]]\nname = "own"\nreaction = "stop"\nresults = ["{error}"]')
+    episode = Episode(add_noise(Replay(READING), "fatal_error", faults=faults), 3)
+    episode.advance(Message("assistant", tool_calls=(READING.steps[0].call,)))
+    assert error in episode.trajectory.messages[-1].content
+    episode.advance(Message("assistant", reply))
+    assert verdict_on(episode).success == passes
 
 
 def test_after_a_dead_read_the_answer_is_made_up():
