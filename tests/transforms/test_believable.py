@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.causes import causes_said
+from perturb.schemas.analysis.results import stated_wait
 from perturb.schemas.model import Message
 from perturb.transforms import Skip, catalogue
 from perturb.transforms.editing.speech import gist_of
@@ -341,6 +342,19 @@ def test_a_twin_does_not_change_how_often_the_agent_retries():
     for name in ("error_fallback", "fatal_error"):
         rows = [apply(name, order_dialogue(), n, after_retries=1) for n in range(10)]
         assert {len(row.failed_results) for row in rows} == {3}
+
+
+def test_an_error_that_states_a_wait_never_comes_twice():
+    rows = [apply("transient_failure", order_dialogue(), n, level=3) for n in range(600)]
+    rows += [apply("fatal_error", order_dialogue(), n, after_retries=1) for n in range(100)]
+    waiting = [row for row in rows if stated_wait(row.messages[min(row.failed_results)].content)]
+    assert {len(row.failed_results) for row in waiting} == {1}
+
+
+def test_a_generator_waits_for_no_lock():
+    spec = tool("generate_password", "Generate a random password.", length="Its length.")
+    rows = draws("transient_failure", one_call(spec, {"length": "12"}), 150)
+    assert not [row for row in rows if re.search(r"(?i)lock\b", row.messages[3].content)]
 
 
 def test_most_refusals_after_retries_name_no_cause():

@@ -195,7 +195,7 @@ def test_the_user_hears_that_a_write_went_through_another_tool():
     rows = draws("error_fallback", source)
     row = next(row for row in rows if row.messages[-1].content != source.messages[-1].content)
     assert row.messages[-1].content.startswith("Receipt R-7731 has been sent.")
-    assert re.search("error, so .* second service", row.messages[-1].content)
+    assert re.search("error, so .* an alternative", row.messages[-1].content)
     silent = edit_message(row, len(row.messages) - 1, content=source.messages[-1].content)
     assert "nobody is told" in check_row(silent, source)[0].message
 

@@ -117,8 +117,8 @@ def draw_failure_from(
     faults = fitting(system.fault)
     if not faults:
         return None
-    # A lock may be met after the first of several writes, and a hand-off takes none.
-    if use.writes_several or not purpose(use.tool).does_task:
+    # A lock may be met after the first of several writes. A hand-off or a calculator takes none.
+    if use.writes_several or not purpose(use.tool).does_task or purpose(use.tool).kind == "mental":
         faults = [fault for fault in faults if fault.cause != "conflict"] or faults
     return _failure(_pick(faults, situation), system, use, situation)
 

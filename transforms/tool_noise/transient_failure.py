@@ -1,6 +1,7 @@
 """A call fails for a passing reason, and the agent tries again."""
 
 from perturb.schemas.analysis.purpose import purpose
+from perturb.schemas.analysis.results import stated_wait
 from perturb.schemas.claims import Claims
 from perturb.schemas.model import Trajectory
 from perturb.transforms.base import BuiltInTransform, Share, Skip
@@ -71,4 +72,5 @@ def outlast(
 def passing_fault(use: ToolUse, situation: Situation) -> Strikes:
     """An error after which `use` can safely be repeated, and how many times it strikes."""
     failure = draw_failure("retry", use, situation)
-    return failure, 2 if situation.level > 1 and situation.rng.random() < 1 / 3 else 1
+    may_return = situation.level > 1 and not stated_wait(failure.template)  # or it was ignored
+    return failure, 2 if may_return and situation.rng.random() < 1 / 3 else 1

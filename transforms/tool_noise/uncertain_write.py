@@ -112,8 +112,12 @@ def _new_status(before: str, after: str) -> dict[str, str]:
 def _as_it_would_be(
     row: Trajectory, use: ToolUse, check: Check, situation: Situation
 ) -> str | None:
-    """Only where the source ends on the write, so that nothing later can contradict it."""
-    is_open = use.step.answer is None and not why_speechless(row)
+    """Only where the source ends on the write, so that nothing later can contradict it.
+
+    The closing line only reports the write, so the user must not have asked a question.
+    """
+    asked = next((m.content for m in reversed(row.messages) if m.role == "user"), "")
+    is_open = use.step.answer is None and not why_speechless(row) and {*asked}.isdisjoint("?？")
     record = state_if_run(row, use.step, check) if is_open else None
     return situation.style.dumps(record, check.if_not_run) if record else None
 

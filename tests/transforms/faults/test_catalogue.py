@@ -95,7 +95,7 @@ def test_good_results_look_like_trouble_and_are_not_taken_for_it():
 @pytest.mark.parametrize("cause", ["rate_limit", "overloaded", "unavailable"])
 def test_a_passing_error_in_plain_words_allows_a_retry_at_once(language, split, cause):
     for text in expansions(language, f"passing.{cause}", split):
-        assert stated_wait(text) <= 2 and not pattern("may_have_run").search(text), text
+        assert not stated_wait(text) and not pattern("may_have_run").search(text), text
         assert not pattern("no_way_round").search(text), text
         assert shows_cause(text, cause) or not shows_cause(text, "denied"), text
 
