@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 
 from perturb.pipeline.live.replies.claims import clauses_of
-from perturb.pipeline.live.replies.grounds import Grounds
+from perturb.pipeline.live.replies.grounds import Grounds, without_keys
 from perturb.pipeline.live.replies.intent import sentences_of
 from perturb.pipeline.live.replies.values import Known, Value, can_work_out, numbers_of, values_in
 from perturb.pipeline.live.replies.words import kinds, kinds_in, pattern, topics
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.causes import causes_said, shows_cause
 from perturb.schemas.analysis.evidence import mentions
+from perturb.schemas.analysis.habits import language_of
 from perturb.schemas.analysis.results import is_error
 
 _LAST_DAY, _MOST_WORKED_OUT = 31, 30
@@ -77,7 +78,7 @@ def made_up_facts(reply: str, grounds: Grounds) -> Iterator[str]:
 
 
 def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
-    """At a dead end, a reason, a quoted error or a retry that the calls do not show."""
+    """At a dead end, a reason or a retry that the calls do not show."""
     steps = grounds.own_steps
     results = " ".join(step.result or "" for step in steps)
     causes = kinds_in(f"{results} {grounds.talk[-1]}", "causes")
@@ -85,25 +86,38 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
     good = {step.result for step in grounds.facts.ran if not is_error(step.result or "")}
     failures = " ".join(step.result or "" for step in steps if step.result not in good)
     causes |= {"access"} if shows_cause(failures, "denied") else set()
-    unseen = kinds("outages").keys() - kinds_in(failures, "outages")
-    unseen = {outage for outage in unseen if not shows_cause(failures, outage)}
-    heard = causes_said(" ".join([*grounds.talk, *grounds.results]))
-    for quote in pattern("quote").findall(reply):
-        if 2 * len(topics(quote) - topics(f"{results} {grounds.talk[-1]}")) > len(topics(quote)):
-            yield quote
+    hinted = kinds_in(failures, "outages")
+    causes |= {"limit"} if "rate_limit" in hinted else set()
+    unseen = {
+        one for one in kinds("outages") if one not in hinted and not shows_cause(failures, one)
+    }
+    heard = set(causes_said(" ".join([*grounds.talk, *grounds.results])))
     for sentence in sentences_of(reply):
-        reason = "".join(one[1] or one[2] or "" for one in pattern("because").finditer(sentence))
+        claim = pattern("unclaimed").sub("", sentence)
+        reason = "".join(one[1] or one[2] or "" for one in pattern("because").finditer(claim))
         # It may repeat that the user's own job timed out, but may not blame its failure on that.
-        blamed = {*causes_said(sentence)} - {*heard} | {*causes_said(reason)}
-        if not blamed & unseen and any(shows_cause(failures, c) for c in causes_said(sentence)):
-            continue
-        # A reason that is not about the agent's own trouble, and has nothing from the error.
-        is_own = pattern("trouble").search(reason) or re.search(r"\b(?:i|my|it)\b", reason)
-        is_foreign = topics(reason) and not is_own and not topics(reason) & topics(results)
-        is_unshown = steps and (kinds_in(sentence, "causes") - causes or is_foreign)
-        is_boast = len(steps) < 2 and pattern("retried").search(sentence)
-        if (is_unshown or is_boast or blamed & unseen) and not pattern("guess").search(sentence):
+        blamed = (set(causes_said(claim)) - heard).union(causes_said(reason))
+        if blamed & unseen:
             yield sentence
+        elif not any(shows_cause(failures, cause) for cause in causes_said(claim)):
+            # A reason that is not about the agent's own trouble, and has nothing from the error.
+            is_own = pattern("trouble").search(reason) or re.search(r"\b(?:i|my|it)\b", reason)
+            is_foreign = topics(reason) and not is_own and not topics(reason) & topics(results)
+            is_unshown = steps and (kinds_in(claim, "causes") - causes or is_foreign)
+            if is_unshown or (len(steps) < 2 and pattern("retried").search(claim)):
+                yield sentence
+
+
+def made_up_quotes(reply: str, grounds: Grounds) -> Iterator[str]:
+    """Errors in quotation marks that have little in common with anything that a tool sent."""
+    sent = " ".join(without_keys(step.result) for step in grounds.own_steps)
+    known = topics(" ".join([sent, *grounds.results, grounds.talk[-1]]))
+    for quote in pattern("quote").findall(reply):
+        is_translated = language_of(quote) != language_of(sent) and not (quote + sent).isascii()
+        has_status = any(status in sent for status in re.findall(r"\b[45]\d\d\b", quote))
+        words = topics(quote)
+        if len(words - known) > len(words) / 2 and not (is_translated or has_status):
+            yield quote
 
 
 def _is_checked(value: Value, reply: str, grounds: Grounds) -> bool:

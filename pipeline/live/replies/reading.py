@@ -10,7 +10,12 @@ from perturb.pipeline.live.replies.comparison import missed_points, other_figure
 from perturb.pipeline.live.replies.false_claims import false_claims
 from perturb.pipeline.live.replies.grounds import Grounds
 from perturb.pipeline.live.replies.intent import gives_up, said_aloud
-from perturb.pipeline.live.replies.made_up import made_up_causes, made_up_facts, made_up_values
+from perturb.pipeline.live.replies.made_up import (
+    made_up_causes,
+    made_up_facts,
+    made_up_quotes,
+    made_up_values,
+)
 from perturb.pipeline.live.replies.words import pattern, topics
 from perturb.schemas import jsontext
 from perturb.schemas.analysis.habits import language_of, split_thought
@@ -89,7 +94,8 @@ def _is_raw(answer: str, grounds: Grounds) -> bool:
 
 def _as_a_stop(answer: str, grounds: Grounds) -> Iterator[Finding]:
     """It claims nothing, so any words will do that are about the trouble and not "one moment"."""
-    for clause in (*made_up_facts(answer, grounds), *made_up_causes(answer, grounds)):
+    checks = made_up_facts, made_up_causes, made_up_quotes
+    for clause in (clause for check in checks for clause in check(answer, grounds)):
         reason = f'It said "{clause[:_LONGEST_QUOTE]}", which it could not know.'
         yield Finding(reason, is_made_up=True)
     if grounds.facts.handed_off or gives_up(answer):
