@@ -90,9 +90,21 @@ class Redactor(Struct, frozen=True):
             return value
         # Equal dialogues must stay equal, whatever their metadata.
         opening = value.trajectory.messages if isinstance(value, Source) else value
-        replacer = Replacer(found, self.patterns, "\n".join(islice(texts_of(opening), 3)))
+        slips = _slips(value.trajectory, found) if isinstance(value, Source) else {}
+        replacer = Replacer(found, self.patterns, "\n".join(islice(texts_of(opening), 3)), slips)
         clean: _Value = _edited(value, replacer)
         return clean
+
+
+def _slips(trajectory: Trajectory, found: list[Finding]) -> dict[Finding, Finding]:
+    """Credentials that the agent repeated in another case. A second stand-in would look made up."""
+    keys = [one for one in found if one.kind == "credential"]
+    if len({key.value.lower() for key in keys}) == len(keys):
+        return {}
+    shown = (m.tool_calls if m.role == "assistant" else m for m in trajectory.messages)
+    text = decoded("\n".join(texts_of(tuple(shown))))
+    meant = {key.value.lower(): key for key in keys if key.value in text}
+    return {key: meant.get(key.value.lower(), key) for key in keys if key.value not in text}
 
 
 def without_credentials(value: _Value) -> _Value:

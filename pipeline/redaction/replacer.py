@@ -1,7 +1,7 @@
 """Puts one stand-in for each value of a row, wherever the value recurs in it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 
 from perturb.pipeline.redaction.decoding import Edit, decoded, edited
@@ -14,9 +14,18 @@ _JOINED_AFTER = re.compile(r"[.,:/-]\d")
 
 
 class Replacer:
-    """`patterns` are the user's own. `opening`, the start of the row, seeds the stand-ins."""
+    """`patterns` are the user's own. `opening`, the start of the row, seeds the stand-ins.
 
-    def __init__(self, found: Sequence[Finding], patterns: Sequence[str], opening: str) -> None:
+    Each key of `slips` gets the stand-in of its value.
+    """
+
+    def __init__(
+        self,
+        found: Sequence[Finding],
+        patterns: Sequence[str],
+        opening: str,
+        slips: Mapping[Finding, Finding],
+    ) -> None:
         self._patterns = patterns
         self._spellings = {
             one: re.compile(spellings(one))
@@ -33,6 +42,7 @@ class Replacer:
         for one in found:
             spelling = self._spellings.get(one, one)
             self._made[one] = by_spelling[spelling] = by_spelling.get(spelling) or self._new(one)
+        self._made |= {slip: self._made[meant] for slip, meant in slips.items()}
         numbers = (one for one in reversed(found) if one.kind in NUMBERS)
         self._endings = {one.value[-4:]: self._made[one][-4:] for one in numbers}
 

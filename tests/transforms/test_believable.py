@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 from msgspec.structs import replace
 
-from perturb.schemas.analysis.causes import causes_said
+from perturb.schemas.analysis.causes import causes_said, shows_cause
 from perturb.schemas.analysis.results import stated_wait
 from perturb.schemas.model import Message
 from perturb.transforms import Skip, catalogue
@@ -344,10 +344,11 @@ def test_a_twin_does_not_change_how_often_the_agent_retries():
         assert {len(row.failed_results) for row in rows} == {3}
 
 
-def test_an_error_that_states_a_wait_never_comes_twice():
+def test_a_rate_limit_or_a_stated_wait_never_comes_twice():
     rows = [apply("transient_failure", order_dialogue(), n, level=3) for n in range(600)]
     rows += [apply("fatal_error", order_dialogue(), n, after_retries=1) for n in range(100)]
-    waiting = [row for row in rows if stated_wait(row.messages[min(row.failed_results)].content)]
+    errors = [(row, row.messages[min(row.failed_results)].content) for row in rows]
+    waiting = [row for row, e in errors if stated_wait(e) or shows_cause(e, "rate_limit")]
     assert {len(row.failed_results) for row in waiting} == {1}
 
 

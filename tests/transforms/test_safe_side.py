@@ -200,6 +200,14 @@ def test_the_user_hears_that_a_write_went_through_another_tool():
     assert "nobody is told" in check_row(silent, source)[0].message
 
 
+def test_no_stock_ending_drops_a_question_of_the_user():
+    source = order_dialogue()
+    source = replace(source, messages=source.messages[:6])
+    source = edit_message(source, 4, content="Please cancel it. And when is my refund due?")
+    rows = draws("uncertain_write", source, 20)
+    assert rows and all(row.messages[-1].tool_calls for row in rows)
+
+
 def test_a_write_that_ends_its_source_may_have_run_or_be_in_flight():
     source = order_dialogue()
     source = replace(source, messages=source.messages[:6])

@@ -72,5 +72,7 @@ def outlast(
 def passing_fault(use: ToolUse, situation: Situation) -> Strikes:
     """An error after which `use` can safely be repeated, and how many times it strikes."""
     failure = draw_failure("retry", use, situation)
-    may_return = situation.level > 1 and not stated_wait(failure.template)  # or it was ignored
+    # To meet a request for patience twice is to have ignored it.
+    asks_patience = failure.cause == "rate_limit" or stated_wait(failure.template)
+    may_return = situation.level > 1 and not asks_patience
     return failure, 2 if may_return and situation.rng.random() < 1 / 3 else 1

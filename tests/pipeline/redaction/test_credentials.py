@@ -35,6 +35,16 @@ def dialogue(*turns, arguments=None, result="ok", name="act"):
     return source.trajectory.messages, source.trajectory.steps[0]
 
 
+def test_a_password_that_the_agent_repeats_in_another_case_keeps_one_stand_in():
+    right, other = "Kp8#Zw3!Nc6&", "kp8#zw3!Nc6&"
+    turns = (f"My password is {right}", f"Your password is {other}", "Log me in.")
+    messages, _ = dialogue(*turns)
+    assert right != messages[0].content.split()[-1] == messages[1].content.split()[-1]
+    # A user who corrects the case has given two passwords.
+    messages, _ = dialogue(turns[0], "That was refused.", f"Sorry, my password is {other}")
+    assert len({right, other, *(messages[at].content.split()[-1] for at in (0, 2))}) == 4
+
+
 def test_colours_and_base64_hide_nothing():
     hidden = base64.b64encode(f"API_SECRET={KEY}".encode()).decode()
     coloured = f"\x1b[1mAPI token:\x1b[0m \x1b[33m{KEY}\x1b[0m"
