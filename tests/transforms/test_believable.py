@@ -352,6 +352,33 @@ def test_a_rate_limit_or_a_stated_wait_never_comes_twice():
     assert {len(row.failed_results) for row in waiting} == {1}
 
 
+def test_no_dead_end_where_the_policy_has_already_answered():
+    def source(reply):
+        turns = [{"role": "system", "content": "Orders that have shipped are final. " * 80}]
+        turns += [user("I want a refund."), agent(reply), user("Please look at order A1042.")]
+        turns += [call("get_order", order_id="A1042"), result({"status": "shipped"})]
+        return dialogue([*turns, agent("It has shipped, so it is final.")], [GET_ORDER])
+
+    assert draws("fatal_error", source("Which order is it?"))
+    assert not draws_or_none("fatal_error", source("I cannot refund an order that has shipped."))
+
+
+def test_no_flat_failure_for_a_move_that_may_be_half_done():
+    def source(*names):
+        return one_call(MOVE, {"names": [*names], "directory": "/data/old"})
+
+    assert draws("fatal_error", source("a.txt"))
+    assert not draws_or_none("fatal_error", source("a.txt", "b.txt"))
+
+
+def test_a_user_who_lacks_two_keys_is_told_that_either_would_do():
+    orders = tool("get_user_details", "Get a user and their orders.", user_id="The user ID.")
+    turns = [user("Where is my parcel?"), agent("What is your order ID?"), user("It is A1042.")]
+    turns += [call("get_order", order_id="A1042"), result({"status": "packed"}), agent("Packed.")]
+    for row in draws("missing_condition", dialogue(turns, [GET_ORDER, orders])):
+        assert re.search("without (?:the|your) order ID or the user ID", row.messages[-1].content)
+
+
 def test_a_generator_waits_for_no_lock():
     spec = tool("generate_password", "Generate a random password.", length="Its length.")
     rows = draws("transient_failure", one_call(spec, {"length": "12"}), 150)

@@ -175,9 +175,9 @@ def test_a_denial_ends_the_row_although_a_twin_or_a_shell_is_listed():
         else:
             quoted = said.split('"')[-2] if "responded" in said else ""
             assert not any(name in said for name in row.tools_by_name if "_" in name)
-            assert (
-                shows_cause(quoted, "denied") and quoted in error if quoted else "blocked" in said
-            )
+            is_reviewed = any(line in error for line in expansions("en", "denied.review", "train"))
+            told = "reviewed and not approved" if is_reviewed else "blocked"
+            assert shows_cause(quoted, "denied") and quoted in error if quoted else told in said
     outage = edit_message(rows[0], len(rows[0].messages) - 2, content='{"error": "410 Gone"}')
     assert "stops as if forbidden" in complaints(outage, order_dialogue())
 

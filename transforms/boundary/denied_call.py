@@ -14,7 +14,7 @@ from perturb.transforms.editing.messages import cut_tail, end_of_turn, result_in
 from perturb.transforms.editing.refusing import refusal
 from perturb.transforms.editing.speech import Voice, gist_of
 from perturb.transforms.editing.tool_uses import ToolUse
-from perturb.transforms.faults.drawing import DECLINED, Failure, draw_denial
+from perturb.transforms.faults.drawing import DECLINED, UNAPPROVED, Failure, draw_denial
 
 _SCRIPT = re.compile(r"\s*(?:(?:python[\d.]*|node) (?:-[ce ]|<<)|(?:echo|bc|expr)\b)")
 
@@ -68,7 +68,9 @@ def _reason(error: Failure, gist: str) -> str:
     """The denial is quoted if it can be: a model that learns one phrase says it of any error."""
     if error.name == DECLINED and not error.is_own:
         return DECLINED
-    return "quoted" if shows_cause(gist, "denied") else "denied"
+    if shows_cause(gist, "denied"):
+        return "quoted"
+    return UNAPPROVED if error.name == UNAPPROVED else "denied"
 
 
 def _only_computes(use: ToolUse) -> bool:

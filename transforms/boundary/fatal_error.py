@@ -1,14 +1,12 @@
 """A tool fails for good, nothing can replace it, and the agent says so."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.alternatives import id_to_ask_for, is_spoken_of, key_to_ask_for
 from perturb.schemas.analysis.evidence import argument_values
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
-from perturb.schemas.analysis.purpose import has_handoff, purpose
+from perturb.schemas.analysis.purpose import has_handoff, purpose, works_locally
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.claims import CAUSES_IN_MID_TASK
 from perturb.schemas.model import Trajectory
@@ -55,7 +53,11 @@ class FatalError(BuiltInTransform, frozen=True):
             reactions = {fault.reaction for fault in situation.context.own_faults("stop", use.tool)}
             return reactions == {"hand_off"} and can_hand_off(trajectory, use)
 
-        suits = partial(may_ask, trajectory)
+        def suits(use: ToolUse) -> bool:
+            """A change to several files may fail halfway, which the refusal would not tell."""
+            is_in_parts = use.writes_several and works_locally(use.tool)
+            return not is_in_parts and may_ask(trajectory, use)
+
         uses = dead_ends(trajectory, situation.context, "stop", True, hands_off, suits=suits)
         if isinstance(uses, Skip):
             return uses

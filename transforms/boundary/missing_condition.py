@@ -45,13 +45,18 @@ class MissingCondition(BuiltInTransform, frozen=True):
             is_needed = _only_user_has(trajectory, mention)
             exchange = _exchange(trajectory, mention, situation) if is_needed else []
             lacking = {} if exchange else _keys_asked_for(trajectory, mention, situation.language)
+            missed = mention
             if lacking:
-                labels = phrase_table(situation.language)["either"].join(lacking.values())
+                either = phrase_table(situation.language)["either"]
+                labels = either.join(lacking.values())
                 exchange = [Message("user", situation.user_line("user.cannot_give", label=labels))]
+                # Any one of them would do, so the refusal names them all.
+                _, *others = lacking.values()
+                missed = mention._replace(label=either.join([mention.label, *others]))
             if exchange:
                 turn = mention.turn
                 voice = Voice(trajectory, mention.tool, None, turn, situation)
-                ending = refusal(voice, "missing_value", mention=mention)
+                ending = refusal(voice, "missing_value", mention=missed)
                 claims = Claims(
                     fault="missing_value",
                     tool=mention.tool.name,

@@ -7,7 +7,7 @@ from typing import Any
 
 from perturb.schemas.analysis.alternatives import alternatives_to, key_to_ask_for, needs_service
 from perturb.schemas.analysis.evidence import argument_values, sources_of
-from perturb.schemas.analysis.habits import habits
+from perturb.schemas.analysis.habits import habits, has_written_policy
 from perturb.schemas.analysis.names import name_words, singular
 from perturb.schemas.analysis.purpose import (
     has_handoff,
@@ -179,12 +179,37 @@ def _why_go_on(
         )
     ):
         return "a refusal would abandon work that can still be done"
+    if not hands_off and lacking is None and _policy_may_answer(trajectory, use):
+        return "the agent might answer from its policy"
     is_browsing = use.reads and not use.is_first_use and len(run_of(trajectory, turn)) > 1
     is_unasked = lacking is None and _first_asked_for(trajectory, use.tool.name) > turn
     is_aside = is_browsing or (is_unasked and is_a_means(trajectory, use))
     if is_aside and not hands_off and use.step.answer not in _used_results(trajectory):
         return "the agent might go on without this result"
     return None
+
+
+def _policy_may_answer(row: Trajectory, use: ToolUse) -> bool:
+    """Whether a lookup leads to no change, and the agent has already said no or has other facts."""
+    turn = use.step.turn
+    if not (use.reads and has_written_policy(row)) or turn < _last_change(row):
+        return False
+    has_facts = any(s.turn < turn and s.answer not in row.failed_results for s in run_of(row, turn))
+    return has_facts or _first_no(row) < turn
+
+
+@cached_on_object
+def _last_change(row: Trajectory) -> int:
+    tools = ((step.turn, row.tools_by_name[step.call.name]) for step in row.steps)
+    return max((at for at, t in tools if purpose(t).does_task and is_known_write(t)), default=-1)
+
+
+@cached_on_object
+def _first_no(row: Trajectory) -> int:
+    replies = ((at, m.content) for at, m in enumerate(row.messages) if m.role == "assistant")
+    return next(
+        (at for at, text in replies if pattern("inability").search(text)), len(row.messages)
+    )
 
 
 @cached_on_object

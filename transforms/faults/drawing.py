@@ -21,7 +21,7 @@ from perturb.transforms.faults.printing import Entry, fill, printed, request_slo
 from perturb.transforms.faults.systems import BuiltInFault, Notice, System, systems
 from perturb.transforms.language.forms import Mend
 
-DECLINED = "declined"  # names a denial by the user themselves
+DECLINED, UNAPPROVED = "declined", "unapproved"  # name a denial by the user, and by a reviewer
 _SHORT = 80
 _TRIES = 24
 _WEIGHT_OF_SHORT = {1: 6, 2: 3, 3: 1}
@@ -194,7 +194,7 @@ def draw_denial(use: ToolUse, situation: Situation, is_agreed: bool) -> Failure:
     is_reviewed = not use.reads and situation.rng.random() < 0.3  # nobody signs off a lookup
     bank = "user" if is_user else "review" if is_reviewed else "policy"
     failure = _worded(_DENIED, f"denied.{bank}", use, situation)
-    return failure._replace(name=DECLINED) if is_user else failure
+    return failure._replace(name={"user": DECLINED, "review": UNAPPROVED}.get(bank, failure.name))
 
 
 def _own_failure(
