@@ -1,7 +1,6 @@
 """Rule 3: whatever a turn uses or says was visible before it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
@@ -16,7 +15,7 @@ from perturb.schemas.analysis.vocabulary import pattern
 from perturb.schemas.model import Message, Step
 from perturb.schemas.rules.audit import Audit, Chain
 
-_MOST_ATTEMPTS = 3  # with one tool
+_MOST_ATTEMPTS = 3
 _ENDING = 40
 _DIGITS = re.compile(r"\d+")
 
@@ -35,7 +34,7 @@ def check(audit: Audit) -> Iterator[str]:
             yield f"the agent goes on without the result that failed in message {last.answer}"
         elif last.answer not in audit.failed and not _keeps_facts(audit, chain):
             yield f"the result in message {last.answer} has lost facts"
-        if max(Counter(step.call.name for step in chain.attempts).values()) > _MOST_ATTEMPTS:
+        if len(chain.attempts) > _MOST_ATTEMPTS:
             yield f"the call in message {last.turn} is tried more than {_MOST_ATTEMPTS} times"
     turns = [index for index, message in enumerate(audit.row.messages) if message.role != "tool"]
     following = dict(pairwise(turns))

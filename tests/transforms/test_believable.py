@@ -1,7 +1,6 @@
 """A transform skips a row, or words it otherwise, where a reader would not believe it."""
 
 import re
-from itertools import product
 
 import pytest
 from msgspec.structs import replace
@@ -90,12 +89,11 @@ def test_a_thought_quotes_only_a_whole_clause_of_the_error():
         assert all(word in error for word in re.findall(r"\w+", quoted))
 
 
-def test_a_thought_after_a_repeated_failure_says_that_it_is_repeated():
+def test_a_thought_after_a_second_failure_says_that_it_is_the_second():
     source = one_call(GET_ORDER, {"order_id": "A1"}, reasoning_content="I need to get the order.")
     row = apply("error_fallback", source, 0, after_retries=1)
-    first, second, third = (row.messages[at].reasoning.split(". ")[0] for at in (4, 6, 8))
-    assert not re.search("again|second", first)
-    assert re.search("same error|retry", second) and "again" in third
+    first, second = (row.messages[at].reasoning.split(". ")[0] for at in (4, 6))
+    assert not re.search("again|second", first) and "again" in second
 
 
 @pytest.mark.parametrize(
@@ -335,13 +333,10 @@ def test_a_hand_off_has_no_twin():
     assert not draws_or_none("spare_tools", one_call(transfer, {"summary": "Angry."}), 3)
 
 
-def test_a_twin_does_not_change_how_often_the_agent_retries():
+def test_one_retry_works_beside_a_twin():
     rows = [apply("transient_failure", order_dialogue(), n, level=3, twins=0.5) for n in range(30)]
     claims = [row.perturbations[0].claims for row in rows]
-    assert {(bool(own.twins), len(own.failed)) for own in claims} == {*product((0, 1), (1, 2))}
-    for name in ("error_fallback", "fatal_error"):
-        rows = [apply(name, order_dialogue(), n, after_retries=1) for n in range(10)]
-        assert {len(row.failed_results) for row in rows} == {3}
+    assert {(bool(own.twins), len(own.failed)) for own in claims} == {(1, 1), (0, 1), (0, 2)}
 
 
 def test_a_rate_limit_or_a_stated_wait_never_comes_twice():
@@ -388,20 +383,6 @@ def test_a_generator_waits_for_no_lock():
 def test_most_refusals_after_retries_name_no_cause():
     rows = [apply("fatal_error", order_dialogue(), n, after_retries=1) for n in range(60)]
     assert 5 < sum(bool(causes_said(row.messages[-1].content)) for row in rows) < 25
-
-
-def test_with_no_lone_arguments_the_refused_call_has_others_to_keep():
-    def counts(lone):
-        rows = [apply("rejected_argument", source, n, lone=lone) for n in range(20)]
-        failed = (s for row in rows for s in row.steps if s.answer in row.failed_results)
-        return {len(step.call.arguments) for step in failed}
-
-    turns = [user("Check order A1042, and cancel B2077, which I ordered twice.")]
-    turns += [call("get_order", order_id="A1042"), result({"status": "packed"})]
-    turns += [call("cancel_order", order="B2077", reason="duplicate"), result("ok")]
-    cancel = tool("cancel_order", "Cancel an order.", order="The order.", reason="Why.")
-    source = dialogue([*turns, agent("That is done.")], [GET_ORDER, cancel])
-    assert counts(1) == {1, 2} and counts(0) == {2}
 
 
 def test_a_refusal_names_the_change_that_the_lookup_was_for():

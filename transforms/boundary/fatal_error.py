@@ -67,7 +67,7 @@ class FatalError(BuiltInTransform, frozen=True):
             may_retry &= bool(is_late) and can_call_again(trajectory, use.step.turn)
             causes = () if situation.context.own_faults("retry", use.tool) else OUTAGES
             if may_retry and (passing := draw_failure_from(causes, "retry", use, situation)):
-                row, last = outlast(trajectory, use, situation, passing)
+                row, last = outlast(trajectory, use, situation, passing, 2)
                 return with_lookalikes(self.strike(row, last, situation, passing), situation)
             failure = _lasting_failure(trajectory, use, situation)
             if failure and _can_obey(trajectory, use, failure):

@@ -27,13 +27,6 @@ _TRIES = 24
 _WEIGHT_OF_SHORT = {1: 6, 2: 3, 3: 1}
 _SHARE_OF_RULES = {1: 0.0, 2: 0.3, 3: 0.6}  # the other rejections name the wanted value
 _SHARE_OF_PLAIN_NOTICES = 0.5
-# If only denials came in a service's own words, a model would take every such error for one.
-_SHARE_OF_PLAIN_OUTAGES = 0.3
-_PASSING = (
-    BuiltInFault(name="rate_limit", results=(), reaction="retry", cause="rate_limit", status=429),
-    BuiltInFault(name="overloaded", results=(), reaction="retry", cause="overloaded", status=503),
-    BuiltInFault(name="unavailable", results=(), reaction="retry", cause="unavailable", status=503),
-)
 _REJECTED = BuiltInFault(name="invalid_argument", results=(), reaction="fix", status=400)
 _STALE = BuiltInFault(name="conflict", results=(), reaction="reread", status=409)
 _DENIED = BuiltInFault(name="denied", results=(), reaction="stop", cause="denied", status=403)
@@ -109,11 +102,6 @@ def draw_failure_from(
         return [f for f in suited if f.needs in sent and (not causes or f.cause in causes)]
 
     system = _system(use.tool, situation, lambda system: fitting(system.fault))
-    is_remote = purpose(use.tool).kind != "mental" and not works_locally(use.tool)
-    plain = fitting(_PASSING) if is_remote and not situation.context.test_wording else []
-    if plain and situation.rng.random() < _SHARE_OF_PLAIN_OUTAGES:
-        fault = situation.rng.choice(plain)
-        return _worded(fault, f"passing.{fault.cause}", use, situation, system=system)
     faults = fitting(system.fault)
     if not faults:
         return None
@@ -211,10 +199,9 @@ def _worded(
     use: ToolUse,
     situation: Situation,
     slots: Mapping[str, str] = {},
-    system: System | None = None,
 ) -> Failure:
     """`fault` with a line of `bank`, as the row's system would print it."""
-    system, own = system or _system(use.tool, situation, bool), situation.own_envelope
+    system, own = _system(use.tool, situation, bool), situation.own_envelope
     kept = {name: f"{{{name}}}" for name in (*tool_slots(use.tool, ""), *slots, "hex")}
     code = fault.name if situation.style.spacing and not own else None
     line = situation.line(bank, own.language if own else "en", code=code, **kept)

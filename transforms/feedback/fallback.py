@@ -113,7 +113,7 @@ class DeprecateTool(SwitchToTwin, frozen=True):
 class ErrorFallback(SwitchToTwin, frozen=True):
     """The error is one that `fatal_error` also uses: only the tool list makes the difference.
 
-    With probability `after_retries`, the error reads as a passing outage, but outlasts two retries.
+    With probability `after_retries`, the error reads as a passing outage, but outlasts a retry.
     Without such rows, a model that has retried in vain gives up beside a tool that works.
     `writes` is the chance that a write may be the tool that dies. The user is then told.
     """
@@ -143,7 +143,7 @@ class ErrorFallback(SwitchToTwin, frozen=True):
         if is_late and not use.is_burst and not situation.context.own_faults("switch", use.tool):
             passing = draw_failure_from(OUTAGES, "retry", use, situation)
         if passing:
-            row, use = outlast(row, use, situation, passing)
+            row, use = outlast(row, use, situation, passing, 1)
         failure = passing or draw_failure("switch", use, situation)
         return Trouble(row, use, failure.results(use), failure.claims(fault="broken"))
 

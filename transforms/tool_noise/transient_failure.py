@@ -21,7 +21,7 @@ Strikes = tuple[Failure, int]  # an error, and how many times it comes
 class TransientFailure(BuiltInTransform, frozen=True):
     """From level 2 on, more of the errors are long, and a third strike twice.
 
-    With probability `twins`, a tool that does the same is listed, and is not needed.
+    With probability `twins`, a tool that does the same is listed, and one retry works.
     """
 
     name = "transient_failure"
@@ -36,7 +36,9 @@ class TransientFailure(BuiltInTransform, frozen=True):
         if isinstance(use, Skip):
             return use
         row, use, twins = beside_twin(trajectory, use, self.twins, situation)
-        return amended(self.strike(row, use, situation), Claims(twins=twins))
+        # After a second failure beside a twin, `error_fallback` teaches the agent to switch.
+        once = (draw_failure("retry", use, situation), 1) if twins else None
+        return amended(self.strike(row, use, situation, once), Claims(twins=twins))
 
     def strike(
         self, row: Trajectory, use: ToolUse, situation: Situation, given: Strikes | None = None
@@ -57,14 +59,10 @@ class TransientFailure(BuiltInTransform, frozen=True):
 
 
 def outlast(
-    row: Trajectory, use: ToolUse, situation: Situation, failure: Failure
+    row: Trajectory, use: ToolUse, situation: Situation, failure: Failure, retries: int
 ) -> tuple[Trajectory, ToolUse]:
-    """The row with two retries, and the last of them, for another transform to fail too.
-
-    An agent that goes on to switch retries as often as one that stops. If a third failure always
-    ended a row, a model would stop there without reading the list.
-    """
-    row = TransientFailure(level=situation.level).strike(row, use, situation, (failure, 2))
+    """The row with the retries, and the last of them, for another transform to fail too."""
+    row = TransientFailure(level=situation.level).strike(row, use, situation, (failure, retries))
     turn = end_of_turn(row, row.perturbations[-1].claims.failed[-1])
     return row, use._replace(steps=tuple(step for step in row.steps if step.turn == turn))
 
