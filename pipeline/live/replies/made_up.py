@@ -94,12 +94,13 @@ def made_up_causes(reply: str, grounds: Grounds) -> Iterator[str]:
     heard = set(causes_said(" ".join([*grounds.talk, *grounds.results])))
     for sentence in sentences_of(reply):
         claim = pattern("unclaimed").sub("", sentence)
+        said = set(causes_said(claim))
         reason = "".join(one[1] or one[2] or "" for one in pattern("because").finditer(claim))
         # It may repeat that the user's own job timed out, but may not blame its failure on that.
-        blamed = (set(causes_said(claim)) - heard).union(causes_said(reason))
+        blamed = (said - heard).union(causes_said(reason))
         if blamed & unseen:
             yield sentence
-        elif not any(shows_cause(failures, cause) for cause in causes_said(claim)):
+        elif not any(shows_cause(failures, cause) for cause in said):
             # A reason that is not about the agent's own trouble, and has nothing from the error.
             is_own = pattern("trouble").search(reason) or re.search(r"\b(?:i|my|it)\b", reason)
             is_foreign = topics(reason) and not is_own and not topics(reason) & topics(results)
