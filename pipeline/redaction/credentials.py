@@ -15,6 +15,8 @@ from perturb.pipeline.redaction.unnamed import prefix_of, ruled_values, tokens
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
 _ASKING = re.compile(r"[^.!?。？]*+[?？]")
 _BASE64 = re.compile(r"(?<![\w+/])[A-Za-z0-9+/]{16,20000}+")
+# The scripts that are written without spaces, and a typesetter's dashes, quotes and dots.
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2012-\u2027\u2e80-\ud7ff\uff00-\uffef]+")
 _QUESTION = 200
 _MOST_LOOKED_UP = 32
 
@@ -41,6 +43,7 @@ def find_credentials(text: str, marks: set[str] | None = None) -> list[str]:
         named = named_values(reading, sorted(marks & kinds_by_name().keys()))
         found += (*shaped, *(value for value in named if value.partition("/")[0] not in shaped))
         found += ruled_values(reading, marks)
+    found = [run for value in found for run in _without_prose(value, readings[0])]
     found += (
         filter(_hides_one, _BASE64.findall(text))
         if "base" in marks and "base64" in text.lower()
@@ -67,6 +70,14 @@ def find_answer(question: str, answer: str) -> list[str]:
 
 def _marks_in(text: str) -> set[str]:
     return {mark for marks in marked_words(text).values() for mark in marks}
+
+
+def _without_prose(value: str, text: str) -> list[str]:
+    """Words may touch a value, unless quotes or a link mark its ends."""
+    runs, own = [*filter(None, _UNSPACED.split(value))], re.escape(value)
+    if runs == [value] or re.search(rf"""["'`“「]{own}["'`”」]|:{own}@""", text):
+        return [value]
+    return [run for run in runs if fits("mixed", run) or is_complex(run)] or runs[:1]
 
 
 def _core(value: str) -> str:

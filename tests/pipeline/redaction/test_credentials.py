@@ -45,6 +45,33 @@ def test_a_password_that_the_agent_repeats_in_another_case_keeps_one_stand_in():
     assert len({right, other, *(messages[at].content.split()[-1] for at in (0, 2))}) == 4
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("这里是你新的密码：", "。请确保将其保存在一个安全的地方。"),
+        ("新密码:", "请妥善保管"),
+        ("新しいパスワード：", "です。大切に保管してください。"),
+        ("비밀번호: ", "입니다."),
+        ("请运行 mysql -u root -p", "，然后告诉我结果。"),
+        ("请运行 curl -u admin:", "来登录。"),
+        ("请在Gmail里用", " 作为 password"),
+        ("密码：", "，登录AcmeCustomerPortal即可。"),
+        ("password: ", "กรุณาเก็บไว้"),
+        ("Password: ", "—unquestionably yours."),
+    ],
+)
+def test_a_script_without_spaces_loses_no_words_beside_a_password(before, after):
+    password = "Kp8#Zw3!Nc6q"
+    messages, _ = dialogue(before + password + after)
+    text = messages[0].content
+    assert text.startswith(before) and text.endswith(after) and password not in text
+
+
+def test_a_quoted_password_is_replaced_whole_in_any_script():
+    _, step = dialogue("Log me in.", arguments={"password": "Kp8#Zw3!芝麻开门"})
+    assert "芝麻" not in step.call.arguments["password"]
+
+
 def test_colours_and_base64_hide_nothing():
     hidden = base64.b64encode(f"API_SECRET={KEY}".encode()).decode()
     coloured = f"\x1b[1mAPI token:\x1b[0m \x1b[33m{KEY}\x1b[0m"
