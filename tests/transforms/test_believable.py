@@ -143,20 +143,26 @@ def test_one_house_has_no_synonyms_test_data_or_foreign_errors(name):
     assert firsts <= {"get_order", "get_order_replica", "get_order_fast"}
 
 
-def test_a_rejection_rules_out_no_value_that_another_call_sends():
-    spec = tool("search_recipes", "Search for recipes.", cuisine="The cuisine.")
-    turns = [
-        turn
-        for cuisine in ("Italian", "Chinese")
-        for turn in (
-            user(f"Find me some {cuisine} recipes."),
-            call("search_recipes", cuisine=cuisine),
-            result({"found": 3}),
-            agent("I found three."),
-        )
-    ]
-    for row in draws("rejected_argument", dialogue(turns, [spec]), 40):
-        assert "italian" in row.steps[0].result
+@pytest.mark.parametrize(
+    ("parameter", "first", "second", "applies"),
+    [
+        ("cuisine", "Italian", "Chinese", False),
+        ("symbol", "AAPL", "MSFT", True),
+        ("symbol", "AAPL", "msft", False),
+        ("email", "kim@example.com", "lee@example.com", True),
+        ("email", "kim@example.com", "Lee@Example.com", False),
+        ("date", "2024-05-01", "2024-06-03", True),
+        ("date", "2024-05-01", "June 3", False),
+    ],
+)
+def test_a_rejection_rules_out_no_value_that_another_call_sends(parameter, first, second, applies):
+    spec, turns = tool("search_news", "Search the news.", **{parameter: "Which one."}), []
+    for value in (first, second):
+        turns += [user(f"Any news on {value} then?"), call("search_news", **{parameter: value})]
+        turns += [result({"found": 3}), agent("I found three stories.")]
+    rows = draws_or_none("rejected_argument", dialogue(turns, [spec]), 40)
+    assert bool(rows) == applies
+    assert not any(first in row.steps[0].result for row in rows)
 
 
 def test_a_rejection_takes_only_the_form_out_of_a_description():
@@ -308,10 +314,11 @@ def test_a_thought_on_a_denial_names_the_tool_that_was_called():
         assert re.search(rf"\b{row.steps[0].call.name}\b", row.messages[-1].reasoning)
 
 
-def test_no_refusal_follows_a_lookup_that_the_next_call_does_not_need():
+@pytest.mark.parametrize("wish", ["have moved", "want to modify the address of my user account"])
+def test_no_refusal_follows_a_lookup_that_the_next_call_does_not_need(wish):
     find = tool("get_user", "Get a user's account.", user_id="Their id.")
     move = tool("modify_address", "Modify an address.", user_id="Their id.", street="The street.")
-    turns = [user("I am U77, and have moved."), call("get_user", user_id="U77"), result({"age": 3})]
+    turns = [user(f"I am U77, and {wish}."), call("get_user", user_id="U77"), result({"age": 3})]
     turns += [agent("Where to?"), user("Mill Lane.")]
     turns += [
         call("modify_address", user_id="U77", street="Mill Lane"),
@@ -383,6 +390,20 @@ def test_a_generator_waits_for_no_lock():
 def test_most_refusals_after_retries_name_no_cause():
     rows = [apply("fatal_error", order_dialogue(), n, after_retries=1) for n in range(60)]
     assert 5 < sum(bool(causes_said(row.messages[-1].content)) for row in rows) < 25
+
+
+def test_with_no_lone_arguments_the_refused_call_has_others_to_keep():
+    def counts(lone):
+        rows = [apply("rejected_argument", source, n, lone=lone) for n in range(20)]
+        failed = (s for row in rows for s in row.steps if s.answer in row.failed_results)
+        return {len(step.call.arguments) for step in failed}
+
+    turns = [user("Check order A1042, and cancel B2077, which I ordered twice.")]
+    turns += [call("get_order", order_id="A1042"), result({"status": "packed"})]
+    turns += [call("cancel_order", order="B2077", reason="duplicate"), result("ok")]
+    cancel = tool("cancel_order", "Cancel an order.", order="The order.", reason="Why.")
+    source = dialogue([*turns, agent("That is done.")], [GET_ORDER, cancel])
+    assert counts(1) == {1, 2} and counts(0) == {2}
 
 
 def test_a_refusal_names_the_change_that_the_lookup_was_for():

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perturb.schemas.analysis.causes import shows_cause, shows_fix
 from perturb.schemas.rules import check_row
-from perturb.transforms import edit_message
+from perturb.transforms import Skip, edit_message
 from perturb.transforms.context import default_context
 from perturb.transforms.faults.own_faults import read_faults
 from perturb.transforms.faults.printing import fill
@@ -140,6 +140,30 @@ def test_a_key_can_move_to_a_form_that_only_the_notice_gives():
     assert 0 < len(ruled) < len(rows) / 2
     unruled = edit_message(ruled[0], 2, content='{"error": "card is not valid"}')
     assert "does not name" in complaints(unruled, source)
+
+
+@pytest.mark.parametrize(
+    ("about_tool", "about_key", "applies"),
+    [
+        ("Get the fare to a stop, with 20% tax.", "The stop.", True),
+        ("Get the fare to a stop, such as K12.", "The stop.", False),
+        ("Get the fare to a stop.", "The stop, in 3 characters.", False),
+        ("Get the fare to a stop.", "The stop, like 'north'.", False),
+    ],
+)
+def test_a_key_is_respelt_only_if_no_description_shows_its_form(about_tool, about_key, applies):
+    spec = tool("get_fare", about_tool, stop_id=about_key, people="Who travels.")
+    turns = [user("What do two adults pay to B77?")]
+    turns += [call("get_fare", stop_id="B77", people="two adults"), result({"fare": 9})]
+    row = apply("deprecate_value", dialogue([*turns, agent("It is 9.")], [spec]), 0, keys=1)
+    assert isinstance(row, Skip) != applies
+    assert (
+        not applies or [step.call.arguments["people"] for step in row.steps] == ["two adults"] * 2
+    )
+
+
+def test_a_ticker_is_never_respelt():
+    assert isinstance(apply("deprecate_value", lookup("IBM?", symbol="IBM"), 0, keys=1), Skip)
 
 
 def test_a_stale_write_is_sent_again_after_a_read_that_shows_a_newer_record():

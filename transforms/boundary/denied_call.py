@@ -66,11 +66,10 @@ class DeniedCall(BuiltInTransform, frozen=True):
 
 def _reason(error: Failure, gist: str) -> str:
     """The denial is quoted if it can be: a model that learns one phrase says it of any error."""
-    if error.name == DECLINED and not error.is_own:
-        return DECLINED
-    if shows_cause(gist, "denied"):
+    name = "" if error.is_own else error.name
+    if name != DECLINED and shows_cause(gist, "denied"):
         return "quoted"
-    return UNAPPROVED if error.name == UNAPPROVED else "denied"
+    return name if name in (DECLINED, UNAPPROVED) else "denied"
 
 
 def _only_computes(use: ToolUse) -> bool:

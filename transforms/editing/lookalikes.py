@@ -34,7 +34,7 @@ _NEAR_MISSES = 0.15
 _TWINS_AT_DEAD_ENDS = 0.3
 # Of the rows that allow it. At more, a model learns to go back to the name that it knows,
 # and not to read the one that it needs.
-_TWIN_FIRST = 0.45
+_TWIN_FIRST = 0.35
 _REPLICAS = 0.6  # of those, where another verb would do too
 
 

@@ -29,7 +29,7 @@ from perturb.transforms.language.paraphrase import reworded_description, with_ro
 TwinRole = Literal["successor", "fallback", "peer", "replica"]
 
 # The shares of rows whose twins get other verbs, and other names for parameters, where they can.
-_OTHER_VERB, _OTHER_PARAMETERS = 0.5, 0.4
+_OTHER_VERB, _OTHER_PARAMETERS = 0.7, 0.4
 _LATER = ("successor", "version")
 _PARAMETER_SCHEMES: tuple[Scheme, ...] = ("usual", "convention")
 

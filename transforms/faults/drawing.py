@@ -23,10 +23,16 @@ from perturb.transforms.language.forms import Mend
 
 DECLINED, UNAPPROVED = "declined", "unapproved"  # name a denial by the user, and by a reviewer
 _SHORT = 80
-_TRIES = 24
 _WEIGHT_OF_SHORT = {1: 6, 2: 3, 3: 1}
 _SHARE_OF_RULES = {1: 0.0, 2: 0.3, 3: 0.6}  # the other rejections name the wanted value
 _SHARE_OF_PLAIN_NOTICES = 0.5
+# If only denials came in a service's own words, a model would take every such error for one.
+_SHARE_OF_PLAIN_OUTAGES = 0.3
+_PASSING = (
+    BuiltInFault(name="rate_limit", results=(), reaction="retry", cause="rate_limit", status=429),
+    BuiltInFault(name="overloaded", results=(), reaction="retry", cause="overloaded", status=503),
+    BuiltInFault(name="unavailable", results=(), reaction="retry", cause="unavailable", status=503),
+)
 _REJECTED = BuiltInFault(name="invalid_argument", results=(), reaction="fix", status=400)
 _STALE = BuiltInFault(name="conflict", results=(), reaction="reread", status=409)
 _DENIED = BuiltInFault(name="denied", results=(), reaction="stop", cause="denied", status=403)
@@ -102,6 +108,11 @@ def draw_failure_from(
         return [f for f in suited if f.needs in sent and (not causes or f.cause in causes)]
 
     system = _system(use.tool, situation, lambda system: fitting(system.fault))
+    is_remote = purpose(use.tool).kind != "mental" and not works_locally(use.tool)
+    plain = fitting(_PASSING) if is_remote and not situation.context.test_wording else []
+    if plain and situation.rng.random() < _SHARE_OF_PLAIN_OUTAGES:
+        fault = situation.rng.choice(plain)
+        return _worded(fault, f"passing.{fault.cause}", use, situation, system=system)
     faults = fitting(system.fault)
     if not faults:
         return None
@@ -157,12 +168,11 @@ def draw_rejection(
     is_rule = is_rule or situation.rng.random() < _SHARE_OF_RULES[situation.level]
     slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
     slots["mask"] = re.sub(r"\d", "X", new)
-    kind = mend.kind if is_rule else "value"
-    # "Expected 'Italian'" would rule out the "Chinese" that another call sends with success.
-    sent = (step.call.arguments.get(mend.parameter, mend.new) for step in situation.row.steps)
-    has_others = kind == "value" and any(value not in (mend.old, mend.new) for value in sent)
-    drawn = (_worded(_REJECTED, f"rejected.{kind}", use, situation, slots) for _ in range(_TRIES))
-    return next((error for error in drawn if "{old}" in error.template or not has_others), None)
+    # The error must not rule out what another call sends with success.
+    sent = [step.call.arguments.get(mend.parameter, mend.new) for step in situation.row.steps]
+    forms = [mend] if is_rule else [mend._replace(kind="value"), mend]
+    kind = next((form.kind for form in forms if all(map(form.admits, sent))), None)
+    return _worded(_REJECTED, f"rejected.{kind}", use, situation, slots) if kind else None
 
 
 def draw_stale(use: ToolUse, situation: Situation, is_text_gone: bool = False) -> Failure:
@@ -199,9 +209,10 @@ def _worded(
     use: ToolUse,
     situation: Situation,
     slots: Mapping[str, str] = {},
+    system: System | None = None,
 ) -> Failure:
     """`fault` with a line of `bank`, as the row's system would print it."""
-    system, own = _system(use.tool, situation, bool), situation.own_envelope
+    system, own = system or _system(use.tool, situation, bool), situation.own_envelope
     kept = {name: f"{{{name}}}" for name in (*tool_slots(use.tool, ""), *slots, "hex")}
     code = fault.name if situation.style.spacing and not own else None
     line = situation.line(bank, own.language if own else "en", code=code, **kept)

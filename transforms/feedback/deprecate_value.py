@@ -19,8 +19,10 @@ from perturb.transforms.editing.tool_uses import ToolUse, pick_use_to_retry
 from perturb.transforms.language.codes import Code, codes_in, codes_like, migration
 from perturb.transforms.language.forms import Mend, stricter_forms
 
-# Any key can take many prefixes, and most are in upper case already.
-_WEIGHTS = {"prefix": 3, "lower": 3, "upper": 7}
+# A key can take several prefixes, but has only one form in each case.
+_WEIGHTS = {"prefix": 1, "lower": 2, "upper": 2}
+# A bare number in the tool's own description, such as a share or a limit, is no example of a key.
+_EXAMPLE = re.compile(r"""['"]|e\.g|[^\W\d][-_]?\d|\d{4}""")
 
 
 class DeprecateValue(BuiltInTransform, frozen=True):
@@ -86,7 +88,9 @@ def _movable_keys(row: Trajectory, use: ToolUse) -> list[Mend]:
     return [
         mend
         for mend in mends
-        if not re.search(r"[\d'\"]|e\.g", documentation(use.tool))
+        if not (mend.old.isalpha() and mend.old.isupper())  # a ticker or an airport has one form
+        and not _EXAMPLE.search(documentation(use.tool))
+        and not re.search(r"\d", str(use.tool.properties[mend.parameter]))
         and not any(mend.old in jsontext.scalars(call.arguments) for call in others)
     ]
 

@@ -11,7 +11,7 @@ from perturb.schemas.analysis.evidence import mentions
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.references import documentation, occurrences, occurs
 from perturb.schemas.model import Tool, Trajectory
-from perturb.transforms.base import BuiltInTransform, Skip
+from perturb.transforms.base import BuiltInTransform, Share, Skip
 from perturb.transforms.context import Situation
 from perturb.transforms.editing.messages import edit_message
 from perturb.transforms.editing.recovering import as_first_sent, call_again
@@ -33,16 +33,23 @@ class RejectedArgument(BuiltInTransform, frozen=True):
 
     The first call copies the value as the user wrote it, or makes a choice that nothing ruled out.
     For that, the user may write it another way, and the schema may lose its example.
+    `lone` is the chance that the call may have one argument. If most have, a model learns to send
+    the mended argument alone.
     """
 
     name = "rejected_argument"
     family = "feedback"
     summary = "A fair call is refused for a reason that its schema hid; the agent mends it."
 
+    lone: Share = 1.0
+
     def perturb(self, trajectory: Trajectory, situation: Situation) -> Trajectory | Skip:
         uses = uses_for("fix", trajectory, situation.context)
         if isinstance(uses, Skip):
             return uses
+        if situation.rng.random() >= self.lone:
+            own = situation.context.own_faults
+            uses = [use for use in uses if len(use.step.call.arguments) > 1 or own("fix", use.tool)]
         options = [(use, mend) for use in uses for mend in _mends(trajectory, use)]
         situation.rng.shuffle(options)
         options.sort(key=lambda option: self.level == 3 and option[1].kind == "value")

@@ -39,6 +39,18 @@ class Mend(NamedTuple):
         sent = arguments | {self.parameter: self.old}
         return {k: v for k, v in sent.items() if k != self.parameter or v is not None}
 
+    def admits(self, value: Any) -> bool:
+        """Whether a server that asks for this would take `value` too."""
+        text, new = str(value), str(self.new)
+        return value in (self.old, self.new) or {
+            "value": False,  # "Expected 'Italian'" rules out "Chinese"
+            "upper": text == text.upper(),
+            "lower": text == text.lower(),
+            "prefix": text.startswith(new.removesuffix(str(self.old))),
+            "date": bool(date_pattern(text)),
+            "mask": re.sub(r"\d", "X", text) == re.sub(r"\d", "X", new),
+        }.get(self.kind, True)
+
 
 def looser_forms(tool: Tool, call: ToolCall) -> list[Mend]:
     """How a person might write the values of `call`. Each mend's `new` is the call's own."""

@@ -4,12 +4,14 @@ import pytest
 
 from perturb.pipeline import build_dataset
 from perturb.pipeline.sandbox.scripted import _is_denial
+from perturb.schemas.analysis.causes import shows_cause
 from perturb.schemas.analysis.results import is_error, stated_wait
 from perturb.schemas.analysis.vocabulary import pattern
 from perturb.transforms.context import default_context
 from perturb.transforms.faults.systems import systems
 from tests.dialogues import GET_ORDER, agent, call, dialogue, draws, order_dialogue, result, user
 from tests.pipeline.support import rows_of, with_call
+from tests.transforms.test_wording import expansions
 
 SYSTEMS = [*systems("train"), *systems("test")]
 
@@ -86,3 +88,20 @@ def test_good_results_look_like_trouble_and_are_not_taken_for_it():
     for mark in ("ERROR", "WARN", '"error": null'):
         assert any(mark in text for text in results), mark
     assert not [text for text in results if is_error(text)]
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize("split", ["train", "test"])
+@pytest.mark.parametrize("cause", ["rate_limit", "overloaded", "unavailable"])
+def test_a_passing_error_in_plain_words_allows_a_retry_at_once(language, split, cause):
+    for text in expansions(language, f"passing.{cause}", split):
+        assert not stated_wait(text) and not pattern("may_have_run").search(text), text
+        assert not pattern("no_way_round").search(text), text
+        assert shows_cause(text, cause) or not shows_cause(text, "denied"), text
+
+
+def test_the_words_of_a_denial_also_come_in_errors_that_pass():
+    rows = draws("transient_failure", order_dialogue(), 200)
+    errors = [row.messages[row.perturbations[0].position].content for row in rows]
+    alike = [e for e in errors if shows_cause(e, "denied") and not shows_cause(e, "connection")]
+    assert len(errors) / 20 < len(alike) < len(errors) / 3
