@@ -9,7 +9,7 @@ from perturb.pipeline.redaction.decoding import decoded
 from perturb.pipeline.redaction.named import named_values
 from perturb.pipeline.redaction.names import kinds_by_name, names_in
 from perturb.pipeline.redaction.prefilter import TOKEN, marked_words
-from perturb.pipeline.redaction.secrecy import fits, is_complex, is_random, pattern
+from perturb.pipeline.redaction.secrecy import fits, is_complex, is_mixed, is_random, pattern
 from perturb.pipeline.redaction.unnamed import prefix_of, ruled_values, tokens
 
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
@@ -73,11 +73,12 @@ def _marks_in(text: str) -> set[str]:
 
 
 def _without_prose(value: str, text: str) -> list[str]:
-    """Words may touch a value, unless quotes or a link mark its ends."""
-    runs, own = [*filter(None, _UNSPACED.split(value))], re.escape(value)
-    if runs == [value] or re.search(rf"""["'`“「]{own}["'`”」]|:{own}@""", text):
+    """Words may touch a value. It stays whole in quotes or a link, or if no part would do alone."""
+    runs, own = _UNSPACED.split(value), re.escape(value)
+    if len(runs) == 1 or re.search(rf"""["'`“‘「]{own}["'`”’」]|:{own}@""", text):
         return [value]
-    return [run for run in runs if fits("mixed", run) or is_complex(run)] or runs[:1]
+    parts = [run for run in runs if is_mixed(run, 5) and re.search("[A-Za-z]", run)]
+    return parts or re.split("[。，；]", value)[:1]
 
 
 def _core(value: str) -> str:

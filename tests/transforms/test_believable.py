@@ -165,6 +165,25 @@ def test_a_rejection_rules_out_no_value_that_another_call_sends(parameter, first
     assert not any(first in row.steps[0].result for row in rows)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "applies"),
+    [
+        ({"limit": 5}, {"limit": 3}, True),
+        ({"limit": 5}, {"limit": 20}, False),
+        ({"unit": "metric"}, {"unit": "imperial"}, True),
+        ({"unit": "metric"}, {}, False),
+    ],
+)
+def test_no_later_call_breaks_a_limit_or_leaves_out_a_required_field(first, second, applies):
+    spec, turns = tool("list_storms", "List storms.", limit="How many.", unit="Of speed."), []
+    spec["parameters"]["required"] = []
+    spec["parameters"]["properties"]["limit"]["type"] = "integer"
+    for arguments in (first, second):
+        turns += [user("Any storms now?"), call("list_storms", **arguments)]
+        turns += [result({"found": 3}), agent("I found three.")]
+    assert bool(draws_or_none("rejected_argument", dialogue(turns, [spec]), 20)) == applies
+
+
 def test_a_rejection_takes_only_the_form_out_of_a_description():
     text = "The id of the user (must own the content), such as 'kim_7'."
     spec = tool("get_content", "Get a user's content.", user_id=text)
@@ -318,7 +337,11 @@ def test_a_thought_on_a_denial_names_the_tool_that_was_called():
 def test_no_refusal_follows_a_lookup_that_the_next_call_does_not_need(wish):
     find = tool("get_user", "Get a user's account.", user_id="Their id.")
     move = tool("modify_address", "Modify an address.", user_id="Their id.", street="The street.")
-    turns = [user(f"I am U77, and {wish}."), call("get_user", user_id="U77"), result({"age": 3})]
+    turns = [
+        user(f"I am U77, and {wish}."),
+        call("get_user", user_id="U77"),
+        result({"status": "ok"}),
+    ]
     turns += [agent("Where to?"), user("Mill Lane.")]
     turns += [
         call("modify_address", user_id="U77", street="Mill Lane"),

@@ -147,6 +147,7 @@ def test_a_key_can_move_to_a_form_that_only_the_notice_gives():
     [
         ("Get the fare to a stop, with 20% tax.", "The stop.", True),
         ("Get the fare to a stop, such as K12.", "The stop.", False),
+        ("Get the fare to a 3-letter stop.", "The stop.", False),
         ("Get the fare to a stop.", "The stop, in 3 characters.", False),
         ("Get the fare to a stop.", "The stop, like 'north'.", False),
     ],

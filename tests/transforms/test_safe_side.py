@@ -200,14 +200,6 @@ def test_the_user_hears_that_a_write_went_through_another_tool():
     assert "nobody is told" in check_row(silent, source)[0].message
 
 
-def test_word_of_another_tool_comes_before_the_sign_off():
-    source = order_dialogue()
-    source = edit_message(source, len(source.messages) - 1, content="It is sent.\n\nAnything else?")
-    replies = [row.messages[-1].content for row in draws("error_fallback", source)]
-    told = [reply for reply in replies if "an alternative" in reply]
-    assert told and all(reply.endswith(".\n\nAnything else?") for reply in told)
-
-
 def test_no_stock_ending_drops_a_question_of_the_user():
     source = order_dialogue()
     source = replace(source, messages=source.messages[:6])

@@ -183,10 +183,8 @@ def _why_go_on(
         return "the agent might answer from its policy"
     is_browsing = use.reads and not use.is_first_use and len(run_of(trajectory, turn)) > 1
     is_unasked = lacking is None and _first_asked_for(trajectory, use.tool.name) > turn
-    # A change needs a look at its record first only if the record's state could forbid it.
-    is_courtesy = lacking is None and "status" not in (use.step.result or "").lower()
     is_aside = is_browsing or (is_unasked and is_a_means(trajectory, use))
-    is_aside |= is_courtesy and blocked_write(trajectory, use.tool, turn) is not None
+    is_aside |= lacking is None and blocked_write(trajectory, use.tool, turn) is not None
     if is_aside and not hands_off and use.step.answer not in _used_results(trajectory):
         return "the agent might go on without this result"
     return None

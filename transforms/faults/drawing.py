@@ -150,9 +150,12 @@ def states_rule(situation: Situation) -> bool:
 
 
 def draw_rejection(
-    mend: Mend, use: ToolUse, situation: Situation, is_rule: bool = False
+    mend: Mend, use: ToolUse, situation: Situation, is_rule: bool = False, taken: Sequence[Any] = ()
 ) -> Failure | None:
-    """The error that tells how to make `mend`. None if the user's own faults cannot tell it."""
+    """The error that tells how to make `mend`.
+
+    None if the user's own faults cannot tell it, or if it would rule out a value `taken` later.
+    """
     old, new = jsontext.scalar_text(mend.old), jsontext.scalar_text(mend.new)
     slots = {"parameter": mend.parameter, "old": old, "new": new}
     if own := situation.context.own_faults("fix", use.tool):
@@ -168,10 +171,8 @@ def draw_rejection(
     is_rule = is_rule or situation.rng.random() < _SHARE_OF_RULES[situation.level]
     slots |= {"prefix": new.removesuffix(old), "choices": ", ".join(mend.choices)}
     slots["mask"] = re.sub(r"\d", "X", new)
-    # The error must not rule out what another call sends with success.
-    sent = [step.call.arguments.get(mend.parameter, mend.new) for step in situation.row.steps]
     forms = [mend] if is_rule else [mend._replace(kind="value"), mend]
-    kind = next((form.kind for form in forms if all(map(form.admits, sent))), None)
+    kind = next((form.kind for form in forms if all(map(form.admits, taken))), None)
     return _worded(_REJECTED, f"rejected.{kind}", use, situation, slots) if kind else None
 
 

@@ -21,8 +21,7 @@ from perturb.transforms.language.forms import Mend, stricter_forms
 
 # A key can take several prefixes, but has only one form in each case.
 _WEIGHTS = {"prefix": 1, "lower": 2, "upper": 2}
-# A bare number in the tool's own description, such as a share or a limit, is no example of a key.
-_EXAMPLE = re.compile(r"""['"]|e\.g|[^\W\d][-_]?\d|\d{4}""")
+_SHARE = re.compile(r"\b0\.\d+|\d+%")  # the one kind of number that says nothing of a key
 
 
 class DeprecateValue(BuiltInTransform, frozen=True):
@@ -89,8 +88,7 @@ def _movable_keys(row: Trajectory, use: ToolUse) -> list[Mend]:
         mend
         for mend in mends
         if not (mend.old.isalpha() and mend.old.isupper())  # a ticker or an airport has one form
-        and not _EXAMPLE.search(documentation(use.tool))
-        and not re.search(r"\d", str(use.tool.properties[mend.parameter]))
+        and not re.search(r"[\d'\"]|e\.g", _SHARE.sub("", documentation(use.tool)))
         and not any(mend.old in jsontext.scalars(call.arguments) for call in others)
     ]
 

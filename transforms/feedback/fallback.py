@@ -136,10 +136,7 @@ class ErrorFallback(SwitchToTwin, frozen=True):
         if not use.reads and not narrates(row, use.step.turn) and (at := _reply_to(row, use)):
             voice = Voice(row, use.tool, None, at, situation)
             said = split_thought(row.messages[at])[1]
-            parts = said.split("\n\n")
-            signs_off = len(parts) > 1 and parts[-1].rstrip().endswith((*"!?！？",))
-            parts.insert(len(parts) - signs_off, voice.line("say.other_tool"))
-            told = "\n\n".join(parts)
+            told = f"{said}\n\n{voice.line('say.other_tool')}"
             row = edit_message(row, at, content=told.join(row.messages[at].content.rsplit(said, 1)))
         is_late = self.after_retries and situation.rng.random() < self.after_retries
         passing = None

@@ -47,16 +47,22 @@ class RejectedArgument(BuiltInTransform, frozen=True):
         uses = uses_for("fix", trajectory, situation.context)
         if isinstance(uses, Skip):
             return uses
-        if situation.rng.random() >= self.lone:
-            own = situation.context.own_faults
-            uses = [use for use in uses if len(use.step.call.arguments) > 1 or own("fix", use.tool)]
-        options = [(use, mend) for use in uses for mend in _mends(trajectory, use)]
+        own, may_be_lone = situation.context.own_faults, situation.rng.random() < self.lone
+        options = [
+            (use, mend)
+            for use in uses
+            for mend in _mends(trajectory, use)
+            if may_be_lone or len(mend.undone(use.step.call.arguments)) > 1 or own("fix", use.tool)
+        ]
         situation.rng.shuffle(options)
         options.sort(key=lambda option: self.level == 3 and option[1].kind == "value")
-        options.sort(key=lambda option: not situation.context.own_faults("fix", option[0].tool))
+        options.sort(key=lambda option: not own("fix", option[0].tool))
+        is_rule = states_rule(situation)
         for use, mend in options[:_MOST_TRIED]:
             row = _made_fair(trajectory, use, mend)
-            if row and (error := draw_rejection(mend, use, situation, states_rule(situation))):
+            calls = (step.call for step in trajectory.steps if step.call.name == use.tool.name)
+            taken = [call.arguments.get(mend.parameter) for call in calls]
+            if row and (error := draw_rejection(mend, use, situation, is_rule, taken)):
                 slots = {"parameter": marked(mend.parameter), "new": error.slots["new"]}
                 retry = call_again(row, use, [error.result()], "mend", situation, **slots)
                 claims = error.claims(fault="rejected", failed=retry.failed, tool=use.tool.name)

@@ -40,15 +40,19 @@ class Mend(NamedTuple):
         return {k: v for k, v in sent.items() if k != self.parameter or v is not None}
 
     def admits(self, value: Any) -> bool:
-        """Whether a server that asks for this would take `value` too."""
+        """Whether a server that asks for this would take `value` too. None is no value."""
         text, new = str(value), str(self.new)
-        return value in (self.old, self.new) or {
+        if value in (None, self.old, self.new):
+            return value != self.old
+        return {
             "value": False,  # "Expected 'Italian'" rules out "Chinese"
             "upper": text == text.upper(),
             "lower": text == text.lower(),
             "prefix": text.startswith(new.removesuffix(str(self.old))),
             "date": bool(date_pattern(text)),
             "mask": re.sub(r"\d", "X", text) == re.sub(r"\d", "X", new),
+            "limit": type(value) is type(self.new) is int and value <= self.new,
+            "path": text.startswith("/"),
         }.get(self.kind, True)
 
 

@@ -3,9 +3,12 @@
 import pytest
 
 from perturb.pipeline import PythonTools, add_noise
+from perturb.pipeline.live.replay.environment import Replay
+from perturb.pipeline.live.replay.tasks import tasks_in
 from perturb.schemas.analysis.causes import shows_fix
 from perturb.schemas.model import ToolCall
 from perturb.transforms.language.forms import stricter_forms
+from tests.dialogues import GET_ORDER, agent, call, dialogue, result, user
 from tests.pipeline.live.test_live_noise import ORDER, shop
 
 seeds = pytest.mark.parametrize("seed", range(6))
@@ -24,6 +27,16 @@ def test_a_rejected_call_runs_only_once_it_is_mended_as_the_error_says(seed):
     ]
     assert "cancelled" in noisy.call("cancel_order", mended.arguments)
     assert ran == ["cancel"] and noisy.succeeded("It is cancelled.")
+
+
+@seeds
+def test_a_log_that_looks_up_two_records_meets_a_rejection_too(seed):
+    turns = [user("Compare my orders A1042 and B2077.")]
+    for order in ("A1042", "B2077"):
+        turns += [call("get_order", order_id=order), result({"status": "packed"})]
+    (task,) = tasks_in(dialogue([*turns, agent("Both are packed.")], [GET_ORDER]), "log")
+    noisy = add_noise(Replay(task), "rejected_argument", level=1 + seed % 3, seed=seed)
+    assert "packed" not in noisy.call("get_order", {"order_id": "A1042"})
 
 
 @seeds

@@ -64,12 +64,17 @@ def test_a_script_without_spaces_loses_no_words_beside_a_password(before, after)
     password = "Kp8#Zw3!Nc6q"
     messages, _ = dialogue(before + password + after)
     text = messages[0].content
-    assert text.startswith(before) and text.endswith(after) and password not in text
+    assert text.startswith(before) and text.endswith(after)
+    assert not any(password[at : at + 4] in text for at in range(9))
 
 
-def test_a_quoted_password_is_replaced_whole_in_any_script():
-    _, step = dialogue("Log me in.", arguments={"password": "Kp8#Zw3!芝麻开门"})
-    assert "芝麻" not in step.call.arguments["password"]
+@pytest.mark.parametrize(
+    "password", ["Tiger虎Dragon龙2024!", "Kp8#Zw3！Nc6q9", "我爱Tiger编程88", '"Kp8#Zw3!芝麻开门"']
+)
+def test_a_password_in_two_scripts_is_replaced_whole_and_its_words_stay_elsewhere(password):
+    messages, _ = dialogue(f"mysql -u root -p{password}", "Done.", "Who is Tiger Woods?")
+    assert not any(run in messages[0].content for run in re.findall(r"\w{4}", password))
+    assert messages[2].content == "Who is Tiger Woods?"
 
 
 def test_colours_and_base64_hide_nothing():
