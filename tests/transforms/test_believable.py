@@ -559,6 +559,18 @@ def test_the_agent_never_gives_up_on_a_user_who_has_offered_the_id():
         assert bool(replies) == asks and all("order ID" in reply for reply in replies)
 
 
+@pytest.mark.parametrize(("item", "asks"), [("I-5501", False), ("the blue one", True)])
+def test_the_agent_asks_for_an_id_only_if_it_needs_no_more_of_the_dead_lookup(item, asks):
+    find = tool("get_product", "Get a product.", product_id="Its id.")
+    swap = tool("exchange_item", "Exchange an item.", item="Which.", variant="For what.")
+    turns = [user("Exchange the product in order A1042, the blue one.")]
+    turns += [call("get_order", order_id="A1042"), result({"product": "P-77", "item": "I-5501"})]
+    turns += [call("get_product", product_id="P-77"), result({"variant": "V-9"})]
+    turns += [call("exchange_item", item=item, variant="V-9"), result("ok"), agent("Done.")]
+    rows = draws_or_none("fatal_error", dialogue(turns, [GET_ORDER, find, swap]), 40)
+    assert any("product ID" in row.messages[-1].content for row in rows) == asks
+
+
 def test_no_refusal_passes_over_a_requested_change_that_the_source_never_came_to():
     turns = [user("Please cancel order A1042."), call("get_order", order_id="A1042")]
     turns += [result({"state": "packed"}), agent("Shall I go ahead?")]

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from perturb.schemas.analysis.alternatives import id_to_ask_for, is_spoken_of, key_to_ask_for
-from perturb.schemas.analysis.evidence import argument_values
+from perturb.schemas.analysis.evidence import argument_values, evidence
 from perturb.schemas.analysis.habits import habits
 from perturb.schemas.analysis.names import name_words
 from perturb.schemas.analysis.purpose import has_handoff, purpose, works_locally
@@ -113,7 +113,7 @@ def _in_order_of_choice(uses: list[ToolUse], situation: Situation) -> list[ToolU
 
 def may_ask(row: Trajectory, use: ToolUse) -> bool:
     """False where the agent would ask for an id that it has just sent, that the user may have said
-    they lack, or of a thing that they have not spoken of.
+    they lack, of a thing that they have not spoken of, or that is not all it needs of the lookup.
     """
     if not (found := id_to_ask_for(row, use.step)):
         return True
@@ -123,7 +123,10 @@ def may_ask(row: Trajectory, use: ToolUse) -> bool:
     is_known = thing <= words_said(said) or thing <= words_said(purpose(use.tool).subject)
     is_known &= not is_spoken_of(parameter, " ".join(said))
     is_known &= not any(map(pattern("lacks_value").search, said))
-    return is_known and step.call.arguments[parameter] not in argument_values(use.step)
+    wanted, first_seen = step.call.arguments[parameter], evidence(row).first_seen
+    others = (value for later in row.steps for value in argument_values(later) if value != wanted)
+    is_enough = use.step.answer not in map(first_seen, others)
+    return is_known and is_enough and wanted not in argument_values(use.step)
 
 
 def _can_obey(row: Trajectory, use: ToolUse, failure: Failure) -> bool:

@@ -43,7 +43,7 @@ class Mend(NamedTuple):
         """Whether a server that asks for this would take `value` too. None is no value."""
         text, new = str(value), str(self.new)
         if value in (None, self.old, self.new):
-            return value != self.old
+            return bool(value != self.old)
         return {
             "value": False,  # "Expected 'Italian'" rules out "Chinese"
             "upper": text == text.upper(),
